@@ -46,8 +46,8 @@ export async function runPass(input: PassInput): Promise<Pass> {
   const directories = original.directories.filter(
     (directory) => unread.has(directory) || original.readersOf(directory).some((reader) => moves.has(reader)),
   );
-  const judge = judgeOf(input, moves, unread);
   const isWaived = waiverCheck(settings);
+  const judge = judgeOf(input, moves, unread, isWaived);
   let overlay = new Overlay(input.snapshot);
   let context: StepContext = {
     estate: original,
@@ -89,8 +89,8 @@ function judgeOf(
   { estate, settings, staying }: PassInput,
   moves: ReadonlySet<string>,
   unread: ReadonlySet<string>,
+  isWaived: (finding: Finding, tree: Overlay) => boolean,
 ): Judge {
-  const isWaived = waiverCheck(settings);
   const leftOut = new Set(
     estate.directories.filter((path) => estate.readersOf(path).length === 0 && !unread.has(path)),
   );

@@ -1,3 +1,5 @@
+import { encode, type TextFile } from './text-file.js';
+
 /** What a path holds. A symlink's bytes are its target, as in git. */
 export interface Content {
   readonly bytes: Buffer;
@@ -15,4 +17,18 @@ export interface FileChange {
 /** Modes are not compared: no plan changes one. */
 export function sameContent(a: Content | undefined, b: Content | undefined): boolean {
   return a && b ? a.link === b.link && a.bytes.equals(b.bytes) : a === b;
+}
+
+export function contentOf(file: TextFile | undefined): Content | undefined {
+  return file && { bytes: encode(file), mode: file.mode, link: false };
+}
+
+/** Undefined when both sides hold the same. */
+export function changeOf(
+  file: string,
+  before: Content | undefined,
+  after: Content | undefined,
+): FileChange | undefined {
+  if (sameContent(before, after)) return undefined;
+  return { file, action: before && after ? 'modify' : after ? 'create' : 'delete', before, after };
 }

@@ -4,9 +4,9 @@ import { compareText, groupBy, remember, sortedUnique } from '../core/collection
 import { applySplices, offsetBefore, type Edit, type Splice } from '../core/edit.js';
 import { absent, found, valueOf, type Fact } from '../core/fact.js';
 import { childOf, directoryOf, nameOf } from '../core/paths.js';
-import type { Content, FileChange } from './change.js';
+import { changeOf, contentOf, type Content, type FileChange } from './change.js';
 import type { Snapshot } from './snapshot.js';
-import { encode, type TextFile } from './text-file.js';
+import type { TextFile } from './text-file.js';
 import type { Tree } from './tree.js';
 
 interface Edited {
@@ -93,13 +93,9 @@ export class Overlay implements Tree {
   }
 
   changes(): FileChange[] {
-    const changes = [...this.edited].flatMap(([path, { file }]): FileChange[] => {
-      const [before, after] = [this.contentOnDisk(path), contentOf(file)];
-      if (before && after)
-        return before.bytes.equals(after.bytes) ? [] : [{ file: path, action: 'modify', before, after }];
-      return before || after ? [{ file: path, action: before ? 'delete' : 'create', before, after }] : [];
-    });
-    return changes.sort((a, b) => compareText(a.file, b.file));
+    return [...this.edited]
+      .flatMap(([path, { file }]) => changeOf(path, this.contentOnDisk(path), contentOf(file)) ?? [])
+      .sort((a, b) => compareText(a.file, b.file));
   }
 
   private applied(path: string, edits: readonly Edit[]): Edited {
@@ -138,8 +134,4 @@ export class Overlay implements Tree {
     if (edited.length === 0) return listed;
     return sortedUnique([...listed, ...edited]).filter((path) => !this.edited.has(path) || this.exists(path));
   }
-}
-
-function contentOf(file: TextFile | undefined): Content | undefined {
-  return file && { bytes: encode(file), mode: file.mode, link: false };
 }

@@ -39,7 +39,7 @@ export async function readEstate(invocation: Invocation): Promise<OpenedEstate> 
   const snapshot = new Snapshot(estateRoot(path));
   if (snapshot.files.length > LARGE_ESTATE_FILES) await keepHeapSmall();
   const file = await readConfigFile(snapshot);
-  const settings = await resolveSettings(choices, file, () => installedTofuVersion(programs.tofu, env));
+  const settings = await resolveSettings(choices, file, () => installedTofuVersion(programs.tofu, env), env);
   return { invocation, snapshot, settings, estate: discoverEstate(snapshot, settings) };
 }
 
@@ -74,7 +74,8 @@ export async function withChoices(opened: OpenedEstate, more: Choices): Promise<
   const { invocation, snapshot, settings } = opened;
   const choices = { ...withoutUnset(invocation.choices), ...withoutUnset(more) };
   const installed = settings.targetOrigin === 'installed' ? found(settings.target) : unknown('it is not needed');
-  const resolved = await resolveSettings(choices, await readConfigFile(snapshot), () => Promise.resolve(installed));
+  const file = await readConfigFile(snapshot);
+  const resolved = await resolveSettings(choices, file, () => Promise.resolve(installed), invocation.env);
   return { ...opened, invocation: { ...invocation, choices }, settings: resolved };
 }
 

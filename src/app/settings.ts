@@ -15,6 +15,7 @@ export async function resolveSettings(
   flags: Choices,
   file: Choices,
   installedVersion: () => Promise<Fact<string>>,
+  env: NodeJS.ProcessEnv = {},
 ): Promise<Settings> {
   const chosen = { ...withoutUnset(file), ...withoutUnset(flags) };
   const origin = (key: keyof Choices, flag: string = key, fileKey: string = key): string =>
@@ -49,6 +50,7 @@ export async function resolveSettings(
     keyDelivery: chosen.keyDelivery ?? 'environment',
     atlantisVersion: toolVersion('atlantisVersion', 'atlantis'),
     terragruntVersion: toolVersion('terragruntVersion', 'terragrunt'),
+    cloudHostname: words([env.TF_CLOUD_HOSTNAME ?? ''])[0],
     deployments: (chosen.deployments ?? []).map((each) => ({ ...each, workspace: joinPath('.', each.workspace) })),
     offline: chosen.offline ?? false,
     ...(chosen.target === undefined

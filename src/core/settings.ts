@@ -62,6 +62,8 @@ export interface Settings {
   readonly keyDelivery: (typeof KEY_DELIVERIES)[number];
   readonly atlantisVersion?: string | undefined;
   readonly terragruntVersion?: string | undefined;
+  /** `TF_CLOUD_HOSTNAME` in our own environment. */
+  readonly cloudHostname?: string | undefined;
   readonly deployments: readonly DeclaredDeployment[];
   readonly offline: boolean;
   readonly failOn?: (typeof FAIL_LEVELS)[number] | undefined;

@@ -62,6 +62,11 @@ export function booleanOf(expression: Expression | undefined): boolean | undefin
   return value === false || value === 'false' ? false : undefined;
 }
 
+export function isNull(expression: Expression | undefined): boolean {
+  const inner = expression && withoutParentheses(expression);
+  return inner?.kind === 'literal' && inner.value === null;
+}
+
 /** An object item's key, when it is a bare name or a constant string. */
 export function keyOf(item: ObjectItem): string | undefined {
   if (item.key.kind === 'variable') return item.key.name;

@@ -19,11 +19,11 @@ runs:
     - name: Build tofu-migrate
       shell: bash
       working-directory: ${{ github.action_path }}
-      run: test -f dist/cli/main.js || npm ci --include=dev
+      run: test -f dist/cli/main.cjs || npm ci --include=dev
     - name: Scan
       shell: bash
       env:
-        MAIN: ${{ github.action_path }}/dist/cli/main.js
+        MAIN: ${{ github.action_path }}/dist/cli/main.cjs
         ESTATE: ${{ inputs.path }}
         TARGET: ${{ inputs.target }}
         FAIL_ON: ${{ inputs.fail-on }}
@@ -32,7 +32,7 @@ runs:
       if: inputs.check-locks == 'true'
       shell: bash
       env:
-        MAIN: ${{ github.action_path }}/dist/cli/main.js
+        MAIN: ${{ github.action_path }}/dist/cli/main.cjs
         ESTATE: ${{ inputs.path }}
         TARGET: ${{ inputs.target }}
       run: node "$MAIN" lock "$ESTATE" --check ${TARGET:+--target "$TARGET"}

@@ -1,11 +1,11 @@
 // A generated estate in the shape of real ones: five files a workspace, shared modules, remote states and Atlantis.
 import { lockOf } from '../test/locks/estate.js';
 
-const PINS = { 'acme/cloud': '5.31.0', 'acme/names': '3.6.3' };
+export const PINS = { 'acme/cloud': '5.31.0', 'acme/names': '3.6.3' };
 const MODULES = 20;
 const PER_TEAM = 20;
 
-const times = (amount, make) => Array.from({ length: amount }, (_, index) => make(index));
+export const times = (amount, make) => Array.from({ length: amount }, (_, index) => make(index));
 
 const REQUIRED_PROVIDERS = `  required_providers {
     cloud = {

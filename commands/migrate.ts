@@ -7,6 +7,7 @@ import { rehearsalOf, splitEngineArguments } from '../src/cli/engine-arguments.j
 import { dryRunFlag, invocationOf, pathArgument, planFlags, rehearsalFlags, waveSizeFlag } from '../src/cli/flags.js';
 import { outputFlags, printResult, styleOf } from '../src/cli/output.js';
 import { hasTrouble } from '../src/report/verdict.js';
+import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
 import { notice, requireTerminal } from '../src/ui/terminal.js';
 
@@ -45,8 +46,10 @@ export default class Migrate extends BaseCommand {
       return;
     }
     const planned = await withProgress('Planning', (progress) => prepareMigration(opened, verify, progress));
-    const result = dryRun ? planned.result : await applyPlan('migrate', planned.plan, planned.result);
-    await printResult(result, flags, planned.plan);
-    if (hasTrouble(result)) process.exitCode = 1;
+    await withInterruptsHeld(async () => {
+      const result = dryRun ? planned.result : await applyPlan('migrate', planned.plan, planned.result);
+      await printResult(result, flags, planned.plan);
+      if (hasTrouble(result)) process.exitCode = 1;
+    });
   }
 }

@@ -3,64 +3,53 @@
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
+import { bundleLibraries, libraryFiles } from './bundle-libraries.js';
 
 const OUT = 'dist/cli';
+const MAIN = join(OUT, 'main.cjs');
 
-// What an ordinary scan loads. The other libraries stay packages, and are loaded when a run needs them.
-const BUNDLED = [
-  '@oclif/core',
-  'diff',
-  'ignore',
-  'p-map',
-  'picocolors',
-  'picomatch',
-  'semver',
-  'unbash',
-  'yaml',
-  'zod',
-];
+// Small libraries that every scan loads. Those that are named neither here nor in bundle-libraries.js stay packages.
+const BUNDLED = ['ignore', 'p-map', 'picocolors', 'picomatch', 'semver'];
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const commands = readdirSync('commands', { recursive: true })
   .filter((name) => name.endsWith('.ts'))
   .map((name) => join('commands', name.slice(0, -'.ts'.length)));
 
-/** The bundler follows only a `require` that names its library. Zod is too large to parse unasked, so it stays out. */
-const lazyLibraries = {
-  name: 'lazy-libraries',
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /dist[\\/]src[\\/].*\.js$/ }, ({ path }) => ({
-      contents: readFileSync(path, 'utf8').replace(/lazyLibrary\('(.+?)'\)/g, (call, name) =>
-        BUNDLED.includes(name) && name !== 'zod' ? `((loaded) => () => (loaded ??= require('${name}')))()` : call,
-      ),
-    })),
-};
+const options = { bundle: true, platform: 'node', target: 'node20.19', metafile: true, logLevel: 'warning' };
 
 rmSync(OUT, { recursive: true, force: true });
-const { metafile } = await build({
-  entryPoints: [{ in: 'dist/src/main.js', out: 'main' }, ...commands.map((out) => ({ in: `dist/${out}.js`, out }))],
-  outdir: OUT,
-  chunkNames: 'chunks/[hash]',
-  bundle: true,
-  splitting: true,
-  minifyWhitespace: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  // oclif asks for TypeScript only to run uncompiled plugins.
-  external: ['typescript', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
-  banner: {
-    js: "import { createRequire as requireFrom } from 'node:module';\nconst require = requireFrom(import.meta.url);",
-  },
-  plugins: [lazyLibraries],
-  metafile: true,
-  logLevel: 'warning',
-});
-chmodSync(join(OUT, 'main.js'), 0o755);
+const builds = await Promise.all([
+  bundleLibraries({ ...options, outdir: join(OUT, 'libraries') }),
+  // As CommonJS, it gets as far as help without starting Node's module loader.
+  build({
+    ...options,
+    entryPoints: ['dist/src/main.js'],
+    outfile: MAIN,
+    format: 'cjs',
+    define: { 'import.meta.url': '__filename' },
+    plugins: libraryFiles,
+  }),
+  build({
+    ...options,
+    entryPoints: commands.map((out) => ({ in: `dist/${out}.js`, out })),
+    outdir: OUT,
+    chunkNames: 'chunks/[hash]',
+    splitting: true,
+    minifyWhitespace: true,
+    format: 'esm',
+    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+    banner: {
+      js: "import { createRequire as requireFrom } from 'node:module';\nconst require = requireFrom(import.meta.url);",
+    },
+    plugins: libraryFiles,
+  }),
+]);
+chmodSync(MAIN, 0o755);
 
-const packages = Object.keys(metafile.inputs).flatMap(
-  (path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
-);
+const packages = builds
+  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
+  .flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []);
 const notices = [...new Set(packages)].sort().map((directory) => {
   const { name, version, license } = JSON.parse(readFileSync(join(directory, 'package.json'), 'utf8'));
   const file = readdirSync(directory).find((entry) => /^licen[cs]e/i.test(entry));

@@ -19,7 +19,7 @@ const env = { ...process.env, TF_CLI_CONFIG_FILE: cliConfig, XDG_CACHE_HOME: joi
 for (const mode of ['--dry-run', '--yes']) {
   const args = ['migrate', '--offline', mode];
   console.log(`\n$ tofu-migrate ${args.join(' ')}\n`);
-  const { status } = spawnSync(process.execPath, [inProject('dist/cli/main.js'), ...args], {
+  const { status } = spawnSync(process.execPath, [inProject('dist/cli/main.cjs'), ...args], {
     cwd: estate,
     env,
     stdio: 'inherit',

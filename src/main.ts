@@ -2,4 +2,4 @@
 import { execute, settings } from '@oclif/core';
 
 settings.enableAutoTranspile = false;
-await execute({ dir: import.meta.url });
+void execute({ dir: import.meta.url });

@@ -1,6 +1,7 @@
 import type { z as Zod } from 'zod';
 import { parseModuleSource } from '../core/addresses.js';
 import { messageOf, UsageError } from '../core/errors.js';
+import { lazyLibrary } from '../core/lazy.js';
 import {
   CONFIG_FILE,
   FAIL_LEVELS,
@@ -13,6 +14,9 @@ import type { Tree } from '../tree/tree.js';
 import type { Choices } from './choices.js';
 
 export const CONFIG_VERSION = 1;
+
+const parseToml = lazyLibrary<(text: string) => unknown>('@iarna/toml/parse-string.js');
+const zod = lazyLibrary<{ z: typeof Zod }>('zod');
 
 function schemaOf(z: typeof Zod): Zod.ZodType<Choices> {
   const text = z.string('expected text in quotes').trim().min(1, 'must not be empty');
@@ -101,19 +105,18 @@ function schemaOf(z: typeof Zod): Zod.ZodType<Choices> {
     }));
 }
 
-export async function readConfigFile(tree: Tree): Promise<Choices> {
+export function readConfigFile(tree: Tree): Choices {
   if (!tree.exists(CONFIG_FILE)) return {};
   const file = tree.read(CONFIG_FILE);
   if (file.kind !== 'found') throw new UsageError(`${CONFIG_FILE} cannot be read: ${file.reason}.`);
-  const [{ default: toml }, { z }] = await Promise.all([import('@iarna/toml'), import('zod')]);
   let values: unknown;
   try {
     // Through JSON, to drop the symbols with which the parser marks its tables.
-    values = JSON.parse(JSON.stringify(toml.parse(file.value.text)));
+    values = JSON.parse(JSON.stringify(parseToml()(file.value.text)));
   } catch (error) {
     throw new UsageError(`${CONFIG_FILE} is not valid TOML: ${messageOf(error).split(', pos ')[0] ?? ''}.`);
   }
-  const parsed = schemaOf(z).safeParse(values);
+  const parsed = schemaOf(zod().z).safeParse(values);
   if (parsed.success) return parsed.data;
   throw new UsageError(parsed.error.issues.flatMap(describeIssue).join('\n'));
 }

@@ -3,7 +3,7 @@ import { found, unknown } from '../core/fact.js';
 import { pathMatcher } from '../core/globs.js';
 import { listOf } from '../core/prose.js';
 import { CONFIG_FILE, type Programs, type Settings } from '../core/settings.js';
-import { installedTofuVersion } from '../engine/tofu-version.js';
+import { installedVersion } from '../engine/version.js';
 import { discoverEstate } from '../estate/discover.js';
 import type { Estate } from '../estate/estate.js';
 import { estateRoot, Snapshot } from '../tree/snapshot.js';
@@ -38,9 +38,10 @@ export async function readEstate(invocation: Invocation): Promise<OpenedEstate> 
   const { path, choices, programs, env } = invocation;
   const snapshot = new Snapshot(estateRoot(path));
   if (snapshot.files.length > LARGE_ESTATE_FILES) await keepHeapSmall();
-  const file = await readConfigFile(snapshot);
-  const settings = await resolveSettings(choices, file, () => installedTofuVersion(programs.tofu, env), env);
-  return { invocation, snapshot, settings, estate: discoverEstate(snapshot, settings) };
+  const file = readConfigFile(snapshot);
+  const settings = await resolveSettings(choices, file, () => installedVersion('tofu', programs.tofu, env), env);
+  const estate = discoverEstate(snapshot, settings, env.TF_DATA_DIR === '' ? undefined : env.TF_DATA_DIR);
+  return { invocation, snapshot, settings, estate };
 }
 
 /** Like `readEstate`, but refuses an estate or a selection with nothing in it. */
@@ -74,7 +75,7 @@ export async function withChoices(opened: OpenedEstate, more: Choices): Promise<
   const { invocation, snapshot, settings } = opened;
   const choices = { ...withoutUnset(invocation.choices), ...withoutUnset(more) };
   const installed = settings.targetOrigin === 'installed' ? found(settings.target) : unknown('it is not needed');
-  const file = await readConfigFile(snapshot);
+  const file = readConfigFile(snapshot);
   const resolved = await resolveSettings(choices, file, () => Promise.resolve(installed), invocation.env);
   return { ...opened, invocation: { ...invocation, choices }, settings: resolved };
 }

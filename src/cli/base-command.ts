@@ -2,6 +2,7 @@ import { Command, Errors } from '@oclif/core';
 import { ExplainedError, messageOf } from '../core/errors.js';
 import { SCHEMA_VERSION } from '../plan/result.js';
 import { printable } from '../report/printable.js';
+import { splitEngineArguments } from './engine-arguments.js';
 import { baseFlags } from './flags.js';
 
 /** Turns whatever goes wrong into a message, an exit code and, with `--json`, still one document. */
@@ -16,7 +17,7 @@ export abstract class BaseCommand extends Command {
     process.exitCode = error instanceof ExplainedError ? error.exitCode : expected ? 2 : 1;
     process.stderr.write(`Error: ${printable(message)}\n`);
     if (!expected && error instanceof Error) process.stderr.write(`${error.stack ?? ''}\n`);
-    const own = this.argv.includes('--') ? this.argv.slice(0, this.argv.indexOf('--')) : this.argv;
+    const { own } = splitEngineArguments(this.argv);
     if (own.includes('--json') || /--format[ =]json\b/.test(own.join(' '))) {
       const nothing = { target: null, workspaces: [], findings: [], changes: [], deployments: [] };
       const document = { schemaVersion: SCHEMA_VERSION, command: this.id, error: { message }, ...nothing };

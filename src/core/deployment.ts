@@ -29,7 +29,7 @@ export interface Deployment {
 }
 
 const SECRET_SETTING =
-  /^[^=]*(secret|password|token|access_key|credential|conn_str|http_auth|headers|_key_pem|(encryption|customer|client)_key|certificate)[^=]*=|=.*:\/\/[^/]*@/i;
+  /^[^=]*(secret(?!_suffix)|password|token|access_key|credential|conn_str|http_auth|headers|_key_pem|(encryption|customer|client)_key|certificate)[^=]*=|=.*:\/\/([^/]*@|.*\?)/i;
 
 export function isSecretSetting(backendConfig: string): boolean {
   return SECRET_SETTING.test(backendConfig);

@@ -1,14 +1,18 @@
 import picomatch from 'picomatch';
-import { joinPath } from './paths.js';
+import { directoryOf, joinPath } from './paths.js';
 
-/** Matches a path that one of the globs names, or that lies below one. */
+/** Matches a path that one of the globs names, or that lies below one. `.` and `a/b/.` name that directory alone. */
 export function pathMatcher(globs: readonly string[]): (path: string) => boolean {
-  const patterns = globs.map((glob) => joinPath('.', glob));
+  const isExact = (glob: string): boolean => /[/\\]\.$/.test(glob) || joinPath('.', glob) === '.';
+  const exact = new Set(globs.filter(isExact).map((glob) => joinPath('.', glob)));
+  const patterns = globs.filter((glob) => !isExact(glob)).map((glob) => joinPath('.', glob));
   // Real directory names hold glob characters too, such as `[id]` or `(old)`.
   const literal = new Set(patterns);
+  const isBelowLiteral = (path: string): boolean =>
+    literal.has(path) || (path.includes('/') && isBelowLiteral(directoryOf(path)));
   const matches = picomatch(
-    patterns.flatMap((pattern) => [pattern, `${pattern}/**`]).filter((pattern) => !pattern.startsWith('./')),
+    patterns.flatMap((pattern) => [pattern, `${pattern}/**`]),
     { dot: true },
   );
-  return (path) => literal.has(path) || matches(path) || (path === '.' && literal.has('**'));
+  return (path) => exact.has(path) || isBelowLiteral(path) || matches(path) || (path === '.' && literal.has('**'));
 }

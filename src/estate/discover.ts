@@ -17,7 +17,11 @@ import type { Workspace } from './workspace.js';
 
 const TERRAGRUNT_FILE = /\.hcl(\.json)?$/;
 
-export function discoverEstate(tree: Tree, settings: Pick<Settings, 'workspaces' | 'deployments'>): Estate {
+export function discoverEstate(
+  tree: Tree,
+  settings: Pick<Settings, 'workspaces' | 'deployments'>,
+  dataDirectory?: string,
+): Estate {
   const readerFor = moduleReaders();
   const moduleAt = readerFor(tree);
   const bothViews = (directory: string): Module[] =>
@@ -87,6 +91,7 @@ export function discoverEstate(tree: Tree, settings: Pick<Settings, 'workspaces'
       directories,
       workspaces,
       atlantisProjects,
+      dataDirectory,
       moduleAt: read,
       stacks: terragrunt.stacks,
       unitAt,

@@ -13,6 +13,8 @@ export interface Estate {
   /** Sorted by path. */
   readonly workspaces: readonly Workspace[];
   readonly atlantisProjects: readonly AtlantisProject[];
+  /** `TF_DATA_DIR` as written: where the engines install modules and providers, from the directory that they run in. */
+  readonly dataDirectory: string | undefined;
   /** What the Terragrunt stacks hold that could not be read. */
   readonly stacks: FoundUnits['stacks'];
   /** The configuration of a workspace whose kind is `terragrunt`. */

@@ -45,6 +45,8 @@ export interface Plan {
   /** The estate's files as they will be. */
   readonly overlay: Overlay;
   readonly workspaces: readonly PlannedWorkspace[];
+  /** The workspaces that are still on Terraform after this plan, selected or not. */
+  readonly staying: ReadonlySet<string>;
   readonly findings: readonly PlannedFinding[];
   readonly changes: readonly PlannedChange[];
   readonly versions: readonly PinnedVersion[];

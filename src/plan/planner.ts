@@ -50,7 +50,7 @@ export async function makePlan(input: PlanInput): Promise<Plan> {
     }));
     const versions = [...earlier, pass].flatMap((each) => each.versions).sort(inVersionOrder);
     const findings = distinct([pass, ...earlier].flatMap((each) => each.findings));
-    return { settings, estate, overlay: pass.overlay, workspaces, findings, changes, versions };
+    return { settings, estate, overlay: pass.overlay, workspaces, staying, findings, changes, versions };
   }
 }
 

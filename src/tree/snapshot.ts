@@ -148,8 +148,7 @@ export class Snapshot implements Tree {
       const limit = path.includes('.tfstate') ? MAX_STATE_BYTES : MAX_FILE_BYTES;
       if (!stats.isFile()) return unknown('it is not a regular file');
       if (stats.size > limit) return unknown(`it is larger than the limit of ${limit / 2 ** 20} MiB`);
-      const bytes = Buffer.allocUnsafe(stats.size);
-      return decode(path, bytes.subarray(0, readSync(descriptor, bytes)), stats.mode & 0o7777);
+      return decode(path, readWhole(descriptor, stats.size), stats.mode & 0o7777);
     } catch (error) {
       const code = codeOf(error);
       if (code !== 'ENOENT' && code !== 'ENOTDIR')
@@ -159,4 +158,15 @@ export class Snapshot implements Tree {
       if (descriptor !== undefined) closeSync(descriptor);
     }
   }
+}
+
+/** `readFileSync` would ask for the size again. A network file system may give a file in pieces. */
+function readWhole(descriptor: number, size: number): Buffer {
+  const bytes = Buffer.allocUnsafe(size);
+  for (let filled = 0; filled < size;) {
+    const read = readSync(descriptor, bytes, filled, size - filled, filled);
+    if (read === 0) return bytes.subarray(0, filled);
+    filled += read;
+  }
+  return bytes;
 }

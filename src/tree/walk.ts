@@ -4,9 +4,12 @@ import { dirname, join, relative, sep } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { compareText } from '../core/collections.js';
 import { messageOf } from '../core/errors.js';
+import { MAX_FILE_BYTES } from '../core/limits.js';
 import { childOf } from '../core/paths.js';
 
 export const OWN_DIRECTORY = '.tofu-migrate';
+
+const MANIFEST = 'modules.json';
 
 const GENERATED = new Set([
   '.git',
@@ -50,6 +53,7 @@ export function walk(root: string): Walk {
       unlisted.set(directory, messageOf(error));
       return;
     }
+    if (holdsInstalledModules(root, directory, entries)) return;
     entries.sort((a, b) => compareText(a.name, b.name));
     const skip = directory === '.' ? 0 : directory.length + 1;
     const ignoreFiles = entries.some((entry) => entry.name === '.gitignore' && entry.isFile())
@@ -74,6 +78,23 @@ export function walk(root: string): Walk {
   return { directories, links, unlisted };
 }
 
+/** With `TF_DATA_DIR`, the engines download modules to a directory of any name. Their manifest gives it away. */
+function holdsInstalledModules(root: string, directory: string, entries: readonly Dirent[]): boolean {
+  if (!directory.endsWith('/modules') || !entries.some((entry) => entry.name === MANIFEST && entry.isFile()))
+    return false;
+  return smallFileAt(join(root, directory, MANIFEST)).startsWith('{"Modules":[');
+}
+
+/** Empty when it cannot be read. Git, too, goes on without an ignore file that it cannot read. */
+function smallFileAt(path: string): string {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? readFileSync(path, 'utf8') : '';
+  } catch {
+    return '';
+  }
+}
+
 export function isDirectory(path: string): boolean {
   try {
     return statSync(path).isDirectory();
@@ -91,13 +112,8 @@ function isIgnored(ignoreFiles: readonly IgnoreFile[], path: string): boolean {
 }
 
 function readIgnoreFile(file: string, localPath: IgnoreFile['localPath']): IgnoreFile[] {
-  try {
-    const rules = ignore({ ignorecase: false, allowRelativePaths: true }).add(readFileSync(file, 'utf8'));
-    return [{ rules, localPath }];
-  } catch {
-    // Git, too, goes on without an ignore file that it cannot read.
-    return [];
-  }
+  const text = smallFileAt(file);
+  return text ? [{ rules: ignore({ ignorecase: false, allowRelativePaths: true }).add(text), localPath }] : [];
 }
 
 /** The repository's rules from above the estate, outermost first. None apply to an estate that they ignore whole. */

@@ -113,6 +113,16 @@ describe('estate discovery', () => {
     assert.deepEqual((await estateOf({ 'main.tf': '', ...Object.fromEntries(generated) })).directories, ['.']);
   });
 
+  it('skips modules that were downloaded to a TF_DATA_DIR, and no others', async () => {
+    const estate = await estateOf({
+      'app/.tfdata/modules/modules.json': '{"Modules":[{"Key":"","Source":"","Dir":"."}]}',
+      'app/.tfdata/modules/vpc/main.tf': BACKEND,
+      'app/modules/modules.json': '{"owners": ["network"]}',
+      'app/modules/vpc/main.tf': '',
+    });
+    assert.deepEqual(estate.directories, ['app/modules/vpc']);
+  });
+
   it('counts a symlinked file for the directories that link to it, and ends on link loops', async () => {
     const sandbox = await Sandbox.create({
       'shared/backend.tf': BACKEND,

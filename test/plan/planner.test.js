@@ -84,6 +84,7 @@ describe('the planner', () => {
     assert.equal(await outcome({ accept: ['no-old'] }), 'fixed');
     assert.equal(await outcome({ ignore: ['no-old'] }), 'waived');
     assert.equal(await outcome({ waivers: [{ rule: 'no-old', path: 'a' }] }), 'waived');
+    assert.equal(await outcome({ waivers: [{ rule: 'no-old', path: '.' }] }), 'waived');
     assert.equal(await outcome({ waivers: [{ rule: 'no-old', path: 'b/**' }] }), 'offered');
     assert.equal(
       await outcome({}, { 'main.tf': '# tofu-migrate:ignore other, no-old because\r\n# old\r\n' }),

@@ -8,7 +8,7 @@ import { copyFixture, PROJECT_ROOT, readFiles, writeFiles } from './files.js';
 import { needProgram } from './programs.js';
 import { Registry } from './registry.js';
 
-export const MAIN = join(PROJECT_ROOT, 'dist/cli/main.js');
+export const MAIN = join(PROJECT_ROOT, 'dist/cli/main.cjs');
 
 const open = new Set();
 

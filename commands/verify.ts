@@ -3,6 +3,7 @@ import { openEstate } from '../src/app/open-estate.js';
 import { checkEngines, compareDeployments, deploymentsToCompare } from '../src/app/verify/comparison.js';
 import { comparisonFor, verificationResult } from '../src/app/verify/verify-estate.js';
 import { BaseCommand } from '../src/cli/base-command.js';
+import { splitEngineArguments } from '../src/cli/engine-arguments.js';
 import { engineFlags, invocationOf, pathArgument, planFlags } from '../src/cli/flags.js';
 import { outputFlags, printResult, styleOf, writeOutput } from '../src/cli/output.js';
 import { listOf } from '../src/core/prose.js';
@@ -32,9 +33,8 @@ export default class Verify extends BaseCommand {
   };
 
   async run(): Promise<void> {
-    const dashes = this.argv.includes('--') ? this.argv.indexOf('--') : this.argv.length;
-    const engineArguments = this.argv.slice(dashes + 1);
-    const { args, flags } = await this.parse(Verify, this.argv.slice(0, dashes));
+    const { own, engineArguments } = splitEngineArguments(this.argv);
+    const { args, flags } = await this.parse(Verify, own);
     const opened = await openEstate(invocationOf(args.path, flags));
     const options = { base: flags.base, tofuOnly: flags['tofu-only'], engineArguments };
     const { target } = opened.settings;

@@ -5,9 +5,9 @@ import type { Snapshot } from '../tree/snapshot.js';
 import {
   beginJournal,
   discardRun,
-  isInterrupted,
   nextRunId,
   readJournals,
+  refuseInterrupted,
   saveJournal,
   type AttributedChange,
   type Journal,
@@ -26,10 +26,7 @@ export async function applyChanges(
   if (changes.length === 0) return undefined;
   const { root } = snapshot;
   return withRunLock(root, () => {
-    const interrupted = readJournals(root).find(isInterrupted);
-    if (interrupted) {
-      throw new Refusal(`Run ${interrupted.id} was interrupted. Finish it with "migrate", or undo it with "rollback".`);
-    }
+    refuseInterrupted(readJournals(root));
     const swaps = changes.map(({ file, before, after }): Swap => ({ file, from: before, to: after }));
     const stale = sortedUnique([...snapshot.changedSinceRead(), ...editedElsewhere(root, swaps)]);
     if (stale.length > 0) {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { messageOf, Refusal } from '../core/errors.js';
 import { OWN_DIRECTORY } from '../tree/walk.js';
-import { ownDirectory, writePrivate } from './disk.js';
+import { ownDirectory, ownEntries, readOwnFile, writePrivate } from './disk.js';
 
 const NAME = 'batch.json';
 
@@ -52,9 +52,10 @@ export type WaveToWrite = z.output<typeof wave>;
 
 export function readBatchRecord(root: string): BatchRecord | undefined {
   const path = join(root, OWN_DIRECTORY, NAME);
-  if (!fs.existsSync(path)) return undefined;
+  const stored = readOwnFile(root, NAME);
+  if (!stored) return undefined;
   try {
-    return record.parse(JSON.parse(fs.readFileSync(path, 'utf8')));
+    return record.parse(JSON.parse(stored.toString()));
   } catch (error) {
     const cause = error instanceof z.ZodError ? 'it is damaged, or from another version' : messageOf(error);
     throw new Refusal(`${path} cannot be read (${cause}). Run without --resume to plan again from the files.`);
@@ -72,5 +73,5 @@ export function saveBatchRecord(root: string, batch: BatchRecord): void {
 }
 
 export function discardBatchRecord(root: string): void {
-  fs.rmSync(join(root, OWN_DIRECTORY, NAME), { force: true });
+  if (ownEntries(root).includes(NAME)) fs.rmSync(join(ownDirectory(root), NAME), { force: true });
 }

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { basename, dirname, join, relative, sep } from 'node:path';
 import pMap from 'p-map';
-import { codeOf, Refusal } from '../core/errors.js';
+import { codeOf, messageOf, Refusal } from '../core/errors.js';
 import { leavesEstate } from '../core/paths.js';
 import type { Content } from '../tree/change.js';
 import { OWN_DIRECTORY } from '../tree/walk.js';
@@ -11,35 +11,64 @@ import { OWN_DIRECTORY } from '../tree/walk.js';
 // Windows flushes a file only through the handle that writes it, and a directory not at all.
 const ON_WINDOWS = process.platform === 'win32';
 const FLUSHES_AT_ONCE = 32;
+const STAGED = '.tofu-migrate-new';
 
 export function sha256(bytes: Buffer): string {
   return createHash('sha256').update(bytes).digest('hex');
 }
 
-/** The absolute path of a project file. A journal may come from an untrusted checkout, so its paths are checked too. */
-export function projectPath(root: string, file: string): string {
-  const path = join(root, file);
-  let existing = dirname(path);
-  while (!fs.existsSync(existing)) existing = dirname(existing);
-  const real = relative(root, join(fs.realpathSync(existing), relative(existing, path))).split(sep);
-  const reserved = real.some((part) => ['.git', OWN_DIRECTORY].includes(part.toLowerCase()));
-  if (leavesEstate(file) || leavesEstate(real.join('/')) || reserved) {
-    throw new Refusal(`Refusing to write ${file}: it is not a project file inside the estate.`);
-  }
-  return path;
+function isMissing(error: unknown): boolean {
+  return codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR';
 }
 
+/** The names that lead from the estate's root to a path, with every link above it followed. */
+function realNames(root: string, path: string): string[] {
+  let existing = dirname(path);
+  while (!fs.lstatSync(existing, { throwIfNoEntry: false })) existing = dirname(existing);
+  // The native call also undoes another spelling of a name, such as GIT~1 on Windows.
+  const real = join(fs.realpathSync.native(existing), relative(existing, path));
+  return relative(fs.realpathSync.native(root), real).split(sep);
+}
+
+/**
+ * The absolute path of a project file. A journal may come from an untrusted checkout, so its paths are checked too. It
+ * goes through no link and no staged file, since another entry of that journal could point either somewhere else.
+ */
+export function projectPath(root: string, file: string): string {
+  let names: string[];
+  try {
+    names = realNames(root, join(root, file));
+  } catch (error) {
+    throw new Refusal(`Refusing to write ${file}: its directory cannot be reached (${messageOf(error)}).`);
+  }
+  const isReserved = (name: string): boolean => name === '.git' || name === OWN_DIRECTORY || name.endsWith(STAGED);
+  if (leavesEstate(file) || leavesEstate(names.join('/')) || names.some((name) => isReserved(name.toLowerCase()))) {
+    throw new Refusal(`Refusing to write ${file}: it is not a project file inside the estate.`);
+  }
+  return join(root, ...names);
+}
+
+/** It follows no link and opens no pipe or device, whose reading might never end. */
 export function readContent(path: string): Content | undefined {
-  const stats = fs.lstatSync(path, { throwIfNoEntry: false });
-  if (!stats) return undefined;
-  if (stats.isSymbolicLink()) return { bytes: Buffer.from(fs.readlinkSync(path)), mode: 0o777, link: true };
-  if (!stats.isFile()) throw new Refusal(`${path} is no longer a regular file. Move it away and run again.`);
-  return { bytes: fs.readFileSync(path), mode: stats.mode & 0o7777, link: false };
+  try {
+    const stats = fs.lstatSync(path);
+    if (stats.isSymbolicLink()) return { bytes: Buffer.from(fs.readlinkSync(path)), mode: 0o777, link: true };
+    if (stats.isFile()) return { bytes: fs.readFileSync(path), mode: stats.mode & 0o7777, link: false };
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    throw unreadable(path, error);
+  }
+  throw new Refusal(`${path} is no longer a regular file. Move it away and run again.`);
+}
+
+function unreadable(path: string, error: unknown): Refusal {
+  const advice = codeOf(error) === 'EACCES' ? 'Run as the user who owns it' : 'Clear the cause and run again';
+  return new Refusal(`${path} cannot be read (${codeOf(error) ?? messageOf(error)}). ${advice}.`);
 }
 
 /** Beside the file, so that renaming is atomic; hidden, so that no engine reads it. */
 export function stagedPath(path: string): string {
-  return join(dirname(path), `.${basename(path)}.tofu-migrate-new`);
+  return join(dirname(path), `.${basename(path)}${STAGED}`);
 }
 
 /** With `flush` false, the caller hands the staged path to `flushAll`. */
@@ -54,6 +83,19 @@ export function stage(path: string, content: Content, flush = true): void {
   fs.writeFileSync(staged, content.bytes, { flag: 'wx', mode: 0o600, flush: flush || ON_WINDOWS });
   keepOwner(path, staged);
   fs.chmodSync(staged, content.mode);
+}
+
+/** Puts what was staged in the file's place. */
+export function commitStaged(path: string): void {
+  // Windows renames nothing over a read-only file. The staged one has that mode already.
+  const old = ON_WINDOWS ? fs.lstatSync(path, { throwIfNoEntry: false }) : undefined;
+  if (old?.isFile()) fs.chmodSync(path, 0o666);
+  try {
+    fs.renameSync(stagedPath(path), path);
+  } catch (error) {
+    if (old?.isFile()) fs.chmodSync(path, old.mode);
+    throw error;
+  }
 }
 
 /** Root, as in a container, would otherwise take over the user's files. */
@@ -76,12 +118,19 @@ export function writePrivate(path: string, bytes: Buffer | string): void {
   fs.renameSync(staged, path);
 }
 
+/** Some network and shared folders cannot flush a directory. */
+function unlessUnsupported(error: unknown): void {
+  if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error;
+}
+
 /** Makes the renames in a directory survive a power cut. */
 export function syncDirectory(path: string): void {
   if (ON_WINDOWS) return;
   const descriptor = fs.openSync(path, 'r');
   try {
     fs.fsyncSync(descriptor);
+  } catch (error) {
+    unlessUnsupported(error);
   } finally {
     fs.closeSync(descriptor);
   }
@@ -91,7 +140,10 @@ export function syncDirectory(path: string): void {
 export async function flushAll(paths: Iterable<string>): Promise<void> {
   const flush = async (path: string): Promise<void> => {
     const handle = await fs.promises.open(path, 'r');
-    await handle.sync().finally(() => handle.close());
+    await handle
+      .sync()
+      .catch(unlessUnsupported)
+      .finally(() => handle.close());
   };
   if (!ON_WINDOWS) await pMap(paths, flush, { concurrency: FLUSHES_AT_ONCE });
 }
@@ -102,10 +154,29 @@ export function ownDirectory(root: string, ...names: string[]): string {
   for (const name of [OWN_DIRECTORY, ...names]) {
     path = join(path, name);
     const stats = fs.lstatSync(path, { throwIfNoEntry: false });
-    if (!stats) fs.mkdirSync(path, { recursive: true, mode: 0o700 });
-    else if (!stats.isDirectory()) throw new Refusal(`${path} must be a plain directory. Remove it and run again.`);
+    if (stats?.isDirectory()) continue;
+    if (stats) throw new Refusal(`${path} must be a plain directory. Remove it and run again.`);
+    fs.mkdirSync(path, { recursive: true, mode: 0o700 });
+    // A power cut must not keep the changed files and lose the folder of their backups.
+    syncDirectory(dirname(path));
   }
   const ignoreFile = join(root, OWN_DIRECTORY, '.gitignore');
   if (!fs.existsSync(ignoreFile)) writePrivate(ignoreFile, '*\n');
   return path;
+}
+
+/** The names in a directory under `.tofu-migrate/`. One that is closed to this user is not taken for empty. */
+export function ownEntries(root: string, ...names: string[]): string[] {
+  const path = join(root, OWN_DIRECTORY, ...names);
+  try {
+    return fs.readdirSync(path);
+  } catch (error) {
+    if (isMissing(error)) return [];
+    throw unreadable(path, error);
+  }
+}
+
+/** A file under `.tofu-migrate/`. We make no link there, so a link reads as its target's name, which is no valid file. */
+export function readOwnFile(root: string, ...names: string[]): Buffer | undefined {
+  return readContent(join(root, OWN_DIRECTORY, ...names))?.bytes;
 }

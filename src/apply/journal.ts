@@ -7,7 +7,7 @@ import { messageOf, Refusal } from '../core/errors.js';
 import { lazyLibrary } from '../core/lazy.js';
 import type { Content, FileChange } from '../tree/change.js';
 import { OWN_DIRECTORY } from '../tree/walk.js';
-import { ownDirectory, sha256, syncDirectory, writePrivate } from './disk.js';
+import { ownDirectory, ownEntries, readContent, readOwnFile, sha256, syncDirectory, writePrivate } from './disk.js';
 
 const FORMAT_VERSION = 1;
 const STATUSES = ['applying', 'applied', 'rolling-back', 'rolled-back'] as const;
@@ -37,6 +37,8 @@ export interface Journal {
   readonly startedAt: string;
   readonly status: (typeof STATUSES)[number];
   readonly entries: readonly JournalEntry[];
+  /** While it is `rolling-back`: the files of that rollback, as against those of earlier ones. */
+  readonly undoing?: readonly string[] | undefined;
 }
 
 export interface AttributedChange extends FileChange {
@@ -73,6 +75,7 @@ function journalSchema(): Zod.ZodType<Journal> {
         undone: z.boolean(),
       }),
     ),
+    undoing: names.optional(),
   });
 }
 
@@ -81,30 +84,37 @@ function runsPath(root: string, ...names: string[]): string {
 }
 
 function runIds(root: string): string[] {
-  const names = fs.existsSync(runsPath(root)) ? fs.readdirSync(runsPath(root)) : [];
+  const names = ownEntries(root, 'runs');
   return names.filter((name) => /^\d+-\w+$/.test(name)).sort((a, b) => parseInt(a) - parseInt(b) || compareText(a, b));
 }
 
 /** Oldest first. A run that died before its journal was written changed nothing, and is not listed. */
 export function readJournals(root: string): Journal[] {
-  const ids = runIds(root).filter((id) => fs.existsSync(runsPath(root, id, 'journal.json')));
-  const schema = ids.length > 0 ? journalSchema() : undefined;
-  return ids.map((id) => {
-    const path = runsPath(root, id, 'journal.json');
+  let schema: Zod.ZodType<Journal> | undefined;
+  return runIds(root).flatMap((id) => {
+    const bytes = readOwnFile(root, 'runs', id, 'journal.json');
+    if (!bytes) return [];
     let problem: string | undefined;
     try {
-      const parsed = schema?.safeParse(JSON.parse(fs.readFileSync(path, 'utf8')));
-      if (parsed?.success) return { ...parsed.data, id };
-      problem = parsed?.error.issues.map((issue) => `${issue.path.join('.')}: ${issue.message}`)[0];
+      const parsed = (schema ??= journalSchema()).safeParse(JSON.parse(new TextDecoder().decode(bytes)));
+      if (parsed.success) return [{ ...parsed.data, id }];
+      problem = parsed.error.issues.map((issue) => `${issue.path.join('.')}: ${issue.message}`)[0];
     } catch (error) {
       problem = messageOf(error);
     }
+    const path = runsPath(root, id, 'journal.json');
     throw new Refusal(`${path} cannot be read (${problem ?? 'unknown'}). Restore it, or move that run's folder away.`);
   });
 }
 
 export function isInterrupted({ status }: Journal): boolean {
   return status === 'applying' || status === 'rolling-back';
+}
+
+/** Files that are partly on one side and partly on the other are nothing to plan from or to compare. */
+export function refuseInterrupted(journals: readonly Journal[]): void {
+  const run = journals.find(isInterrupted);
+  if (run) throw new Refusal(`Run ${run.id} was interrupted. Finish it with "migrate", or undo it with "rollback".`);
 }
 
 export function saveJournal(root: string, journal: Journal): Journal {
@@ -151,7 +161,7 @@ export function discardRun(root: string, id: string): void {
 export function loadContent(root: string, { id }: Journal, stored: StoredContent | null): Content | undefined {
   if (!stored) return undefined;
   const path = runsPath(root, id, 'blobs', stored.sha256);
-  const bytes = fs.existsSync(path) ? fs.readFileSync(path) : undefined;
+  const bytes = readContent(path)?.bytes;
   if (!bytes || sha256(bytes) !== stored.sha256) {
     throw new Refusal(`The backup ${path} is missing or damaged. Nothing was changed; restore the files from git.`);
   }

@@ -12,14 +12,28 @@ function swapOf(root: string, journal: Journal, { file, before, after }: Journal
 
 /** What undoing these entries would do. It refuses if one of the files has been edited since the run. */
 export function planUndo(root: string, journal: Journal, entries: readonly JournalEntry[]): Swap[] {
+  // What it left would count as written, though some of it never was.
+  if (journal.status === 'applying' && entries.length < journal.entries.length) {
+    throw new Refusal(
+      `Run ${journal.id} was interrupted, so it cannot go back in part. Roll all of it back, or finish it with "migrate" first.`,
+    );
+  }
   const swaps = entries.map((entry) => reversed(swapOf(root, journal, entry)));
   refuseEdited(root, journal, swaps);
   return swaps;
 }
 
+/** The entries that an interrupted rollback had begun on. */
+function begunEntries({ status, entries, undoing }: Journal): readonly JournalEntry[] {
+  if (status !== 'rolling-back') return [];
+  const files = undoing && new Set(undoing);
+  return entries.filter(({ file, undone }) => undone && (files?.has(file) ?? true));
+}
+
 /** The entries still to undo. After an interrupted rollback that includes those it had begun on. */
-export function undoableEntries({ status, entries }: Journal): readonly JournalEntry[] {
-  return status === 'rolling-back' ? entries : entries.filter(({ undone }) => !undone);
+export function undoableEntries(journal: Journal): readonly JournalEntry[] {
+  const begun = new Set(begunEntries(journal));
+  return journal.entries.filter((entry) => !entry.undone || begun.has(entry));
 }
 
 export async function undoEntries(root: string, journal: Journal, entries: readonly JournalEntry[]): Promise<Journal> {
@@ -27,7 +41,7 @@ export async function undoEntries(root: string, journal: Journal, entries: reado
     const swaps = planUndo(root, journal, entries);
     const files = new Set(entries.map(({ file }) => file));
     const marked = journal.entries.map((entry) => (files.has(entry.file) ? { ...entry, undone: true } : entry));
-    return complete(root, { ...journal, status: 'rolling-back', entries: marked }, swaps);
+    return complete(root, { ...journal, status: 'rolling-back', entries: marked, undoing: [...files] }, swaps);
   });
 }
 
@@ -38,9 +52,7 @@ export async function finishInterrupted(root: string): Promise<Journal | undefin
     const journal = readJournals(root).find(isInterrupted);
     if (!journal) return undefined;
     const forward = journal.status === 'applying';
-    const swaps = journal.entries
-      .filter(({ undone }) => undone !== forward)
-      .map((entry) => swapOf(root, journal, entry));
+    const swaps = (forward ? journal.entries : begunEntries(journal)).map((entry) => swapOf(root, journal, entry));
     refuseEdited(root, journal, swaps);
     return complete(root, journal, forward ? swaps : swaps.map(reversed));
   });
@@ -53,6 +65,7 @@ function complete(root: string, journal: Journal, swaps: readonly Swap[]): Promi
       await swapFiles(root, swaps);
       return saveJournal(root, {
         ...journal,
+        undoing: undefined,
         status: journal.entries.every(({ undone }) => undone) ? 'rolled-back' : 'applied',
       });
     } catch (error) {

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { sameContent, type Content } from '../tree/change.js';
-import { flushAll, projectPath, readContent, stage, stagedPath } from './disk.js';
+import { commitStaged, flushAll, projectPath, readContent, stage, stagedPath } from './disk.js';
 
 export interface Swap {
   readonly file: string;
@@ -26,15 +26,23 @@ export function editedElsewhere(root: string, swaps: readonly Swap[]): string[] 
 export async function swapFiles(root: string, swaps: readonly Swap[]): Promise<void> {
   const all = swaps.map(({ file, to }) => ({ path: projectPath(root, file), to }));
   const due = all.filter(({ path, to }) => !sameContent(readContent(path), to));
+  // A run that was killed may have left these.
+  for (const { path } of all) fs.rmSync(stagedPath(path), { force: true });
+  const staged = new Set<string>();
   try {
-    for (const { path, to } of due) if (to) stage(path, to, false);
+    for (const { path, to } of due) {
+      if (!to) continue;
+      staged.add(path);
+      stage(path, to, false);
+    }
     await flushAll(due.filter(({ to }) => to && !to.link).map(({ path }) => stagedPath(path)));
     for (const { path, to } of due) {
-      if (to) fs.renameSync(stagedPath(path), path);
-      else fs.rmSync(path);
+      if (to) commitStaged(path);
+      else fs.unlinkSync(path);
+      staged.delete(path);
     }
     await flushAll(new Set(due.map(({ path }) => dirname(path))));
   } finally {
-    for (const { path } of all) fs.rmSync(stagedPath(path), { force: true });
+    for (const path of staged) fs.rmSync(stagedPath(path), { force: true });
   }
 }

@@ -1,8 +1,7 @@
 // The estate's files at a commit, as a checkout would give them, read without touching the work tree.
-import { execFile } from 'node:child_process';
 import { UsageError } from '../core/errors.js';
-import { MAX_STATE_BYTES } from '../core/limits.js';
 import type { Content } from '../tree/change.js';
+import { askGit } from './checkout-git.js';
 import type { Replacements } from './private-copy.js';
 
 export interface CommitDifferences {
@@ -20,17 +19,13 @@ export async function differencesFromCommit(
   ref: string,
   env: NodeJS.ProcessEnv,
 ): Promise<CommitDifferences> {
-  const git = (...args: string[]): Promise<Buffer> =>
-    new Promise((resolve, reject) => {
-      const options = { cwd: root, env, encoding: 'buffer', maxBuffer: MAX_STATE_BYTES } as const;
-      const quiet = ['--no-optional-locks', '-c', 'core.fsmonitor=false'];
-      execFile('git', [...quiet, ...args], options, (error, stdout, stderr) => {
-        const [cause = ''] = (stderr.toString().trim() || (error?.message ?? '')).split('\n');
-        const advice = 'Give a commit, branch or tag that this clone has; a shallow clone may lack it.';
-        if (error) reject(new UsageError(`--base ${ref}: git cannot read it (${cause}). ${advice}`));
-        else resolve(stdout);
-      });
-    });
+  const git = async (...args: string[]): Promise<Buffer> => {
+    const answer = await askGit(root, env, args);
+    if (answer.kind === 'found') return answer.value;
+    const [cause = ''] = answer.reason.split('\n');
+    const advice = 'Give a commit, branch or tag that this clone has; a shallow clone may lack it.';
+    throw new UsageError(`--base ${ref}: git cannot read it (${cause}). ${advice}`);
+  };
   const listed = async (...args: string[]): Promise<string[]> =>
     (await git(...args)).toString().split('\0').slice(0, -1);
 

@@ -1,37 +1,61 @@
 // Engines rewrite lock files, and data sources write archives, so they run in a copy of the estate.
 import fs from 'node:fs';
-import { basename, dirname, isAbsolute, join, parse, relative, sep } from 'node:path';
-import { Refusal } from '../core/errors.js';
+import { basename, dirname, isAbsolute, join, parse, relative, resolve, sep } from 'node:path';
+import { codeOf, Refusal } from '../core/errors.js';
 import { leavesEstate } from '../core/paths.js';
 import type { Content } from '../tree/change.js';
-import { OWN_DIRECTORY } from '../tree/walk.js';
+import { isDirectory, OWN_DIRECTORY } from '../tree/walk.js';
 
 /** Files as they are to be seen in place of those on disk, by path. Undefined means that there is none. */
 export type Replacements = ReadonlyMap<string, Content | undefined>;
 
 const LEFT_OUT = new Set(['.terraform', '.terragrunt-cache', OWN_DIRECTORY]);
 const LINKED = new Set(['.git', 'node_modules']);
+const SETTINGS_FILE = /\.(tfvars|tfvars\.json|tfbackend|hcl)$/;
 const MOST_NEIGHBOURS = 1000;
 
 function contains(directory: string, path: string): boolean {
   return !leavesEstate(relative(directory, path).split(sep).join('/'));
 }
 
-function link(target: string, path: string): void {
-  // A junction needs no privilege on Windows; elsewhere the type is ignored.
-  fs.symlinkSync(target, path, isAbsolute(target) && isPlainDirectory(target) ? 'junction' : 'file');
+/** False where the system allows no symlink, as Windows does without Developer Mode. */
+function symlink(target: string, path: string, type: 'file' | 'dir'): boolean {
+  try {
+    fs.symlinkSync(target, path, type);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'EPERM') return false;
+    throw error;
+  }
+}
+
+/** A link to read through. `real` is what it stands for on disk. Leaving it out would hide files from both engines. */
+function link(target: string, path: string, real = target): void {
+  if (symlink(target, path, isDirectory(real) ? 'dir' : 'file')) return;
+  // A junction needs no privilege.
+  if (isDirectory(real)) fs.symlinkSync(resolve(dirname(path), target), path, 'junction');
+  else if (fs.statSync(real, { throwIfNoEntry: false })?.isFile()) fs.copyFileSync(real, path);
+}
+
+/** A file that cannot be read is linked, so that the engine says so, and does not plan without it. */
+function copyFile(from: string, to: string): void {
+  try {
+    fs.copyFileSync(from, to, fs.constants.COPYFILE_FICLONE);
+  } catch (error) {
+    if (codeOf(error) !== 'EACCES' || !symlink(from, to, 'file')) throw error;
+  }
 }
 
 function isPlainDirectory(path: string): boolean {
   return fs.lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
 }
 
-/** What cannot be read here, the engine cannot read either; it will say so if it matters. */
+/** A directory that is closed to us, or a file that has just gone, is so for the engine too. */
 function whereReadable(work: () => void): void {
   try {
     work();
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
+    const code = codeOf(error);
     if (code !== 'EACCES' && code !== 'EPERM' && code !== 'ENOENT') throw error;
   }
 }
@@ -80,12 +104,12 @@ export class PrivateCopy {
     return contains(this.home, path) ? join(parse(this.source).root, relative(this.home, path)) : path;
   }
 
-  /** Makes writes to a file of the copy reach the real one. */
-  linkToOriginal(path: string): void {
+  /** Makes writes to a file of the copy reach the real one. False where the system allows no symlink. */
+  linkToOriginal(path: string): boolean {
     fs.mkdirSync(dirname(path), { recursive: true });
-    if (!contains(this.home, fs.realpathSync(dirname(path)))) return;
+    if (!contains(this.home, fs.realpathSync(dirname(path)))) return true;
     fs.rmSync(path, { force: true });
-    link(this.originalOf(path), path);
+    return symlink(this.originalOf(path), path, 'file');
   }
 
   /** Puts real paths in place of the copy's. */
@@ -131,7 +155,7 @@ export class PrivateCopy {
 
   private replace(file: string, content: Content | undefined): void {
     const path = this.writable(file);
-    if (content?.link) link(content.bytes.toString(), path);
+    if (content?.link) this.copyLink(join(this.source, file), path, content.bytes.toString());
     else if (content) fs.writeFileSync(path, content.bytes, { mode: content.mode });
   }
 
@@ -147,12 +171,15 @@ export class PrivateCopy {
     whereReadable(() => {
       if (LINKED.has(basename(from))) link(from, to);
       else if (kind.isDirectory()) this.copyDirectory(from, to);
-      else if (kind.isFile()) fs.copyFileSync(from, to, fs.constants.COPYFILE_FICLONE);
-      else if (kind.isSymbolicLink()) {
-        const target = fs.readlinkSync(from);
-        link(isAbsolute(target) && contains(this.source, target) ? this.mirrorOf(target) : target, to);
-      }
+      else if (kind.isFile()) copyFile(from, to);
+      else if (kind.isSymbolicLink()) this.copyLink(from, to, fs.readlinkSync(from));
     });
+  }
+
+  /** An absolute link into the estate must lead into the copy, or an engine would write through it. */
+  private copyLink(from: string, to: string, target: string): void {
+    const inCopy = isAbsolute(target) && contains(this.source, target) ? this.mirrorOf(target) : target;
+    link(inCopy, to, resolve(dirname(from), target));
   }
 
   /** Modules and var files may live beside the estate or above it. */
@@ -163,7 +190,9 @@ export class PrivateCopy {
       for (const path of names.map((name) => join(dirname(inner), name))) {
         if (path === inner || path === this.scratch) continue;
         whereReadable(() => {
-          link(path, this.mirrorOf(path));
+          // Without symlinks a file is copied, which is right for a var file but not for all that a home holds.
+          if (isDirectory(path) || SETTINGS_FILE.test(path)) link(path, this.mirrorOf(path));
+          else symlink(path, this.mirrorOf(path), 'file');
         });
       }
     });

@@ -3,7 +3,6 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pMap from 'p-map';
-import { remember } from '../core/collections.js';
 import type { Deployment } from '../core/deployment.js';
 import { codeOf, messageOf, Refusal } from '../core/errors.js';
 import { unknown, type Fact } from '../core/fact.js';
@@ -15,8 +14,8 @@ import { cleanEnvironment } from './environment.js';
 import { PrivateCopy, type Replacements } from './private-copy.js';
 import { createScratch, removeScratch } from './scratch.js';
 import { startSession, type Session, type SessionRequest } from './session.js';
-import { runSubprocess } from './subprocess.js';
-import { installedTofuVersion } from './tofu-version.js';
+import { runSubprocess, STOP_SIGNALS } from './subprocess.js';
+import { installedVersion } from './version.js';
 
 export interface RunnerOptions {
   /** The estate's real, absolute path. */
@@ -61,7 +60,6 @@ interface Lane {
   copy?: PrivateCopy | undefined;
 }
 
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const ON_DISK: Replacements = new Map();
 const LONGEST_TIMER = 2 ** 31 - 1;
 
@@ -69,7 +67,7 @@ class LaneRunner implements Runner {
   readonly interrupt = new AbortController();
   private readonly running = new Set<AbortController>();
   private readonly idle: Lane[] = [];
-  private readonly early = new Map<string, Promise<boolean>>();
+  private tofuVersion: Promise<Fact<string>> | undefined;
 
   constructor(
     private readonly options: RunnerOptions,
@@ -168,12 +166,10 @@ class LaneRunner implements Runner {
     }
   }
 
-  private evaluatesEarly(): Promise<boolean> {
+  private async evaluatesEarly(): Promise<boolean> {
     const { programs, env } = this.options;
-    return remember(this.early, programs.tofu, async () => {
-      const version = await installedTofuVersion(programs.tofu, env);
-      return version.kind !== 'found' || supports(version.value, 'earlyEvaluation');
-    });
+    const version = await (this.tofuVersion ??= installedVersion('tofu', programs.tofu, env));
+    return version.kind !== 'found' || supports(version.value, 'earlyEvaluation');
   }
 }
 
@@ -197,11 +193,11 @@ export async function withRunner<T>(options: RunnerOptions, use: (runner: Runner
     throw noRoom(error);
   }
   const runner = new LaneRunner(options, scratch);
-  for (const signal of SIGNALS) process.on(signal, runner.stop);
+  for (const signal of STOP_SIGNALS) process.on(signal, runner.stop);
   try {
     return await use(runner);
   } finally {
     removeScratch(scratch);
-    for (const signal of SIGNALS) process.off(signal, runner.stop);
+    for (const signal of STOP_SIGNALS) process.off(signal, runner.stop);
   }
 }

@@ -1,30 +1,19 @@
 // The private directory that engines work in. It holds plan files, so one that a killed run left must not stay.
 import fs from 'node:fs';
-import { hostname, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { codeOf } from '../core/errors.js';
+import { ownMark, processMarked } from './process-mark.js';
 
 const PREFIX = 'tofu-migrate-';
 const OWNER = 'owner';
-const PID_NAMESPACE = '/proc/self/ns/pid';
-
-/** Where a process number has its meaning. Containers can share a host name and a temporary directory. */
-function processSpace(): string {
-  try {
-    return `${hostname()} ${fs.readlinkSync(PID_NAMESPACE)}`;
-  } catch {
-    return hostname();
-  }
-}
 
 function isAbandoned(directory: string): boolean {
   try {
     if (!fs.lstatSync(directory).isDirectory()) return false;
-    const [pid = '', space] = fs.readFileSync(join(directory, OWNER), 'utf8').split('\n');
-    if (/^[1-9]\d*$/.test(pid) && space === processSpace()) process.kill(Number(pid), 0);
+    return processMarked(fs.readFileSync(join(directory, OWNER), 'utf8'))?.state === 'ended';
+  } catch {
+    // It is another user's, or not a scratch directory at all.
     return false;
-  } catch (error) {
-    return codeOf(error) === 'ESRCH';
   }
 }
 
@@ -55,6 +44,6 @@ export function createScratch(): string {
     }
   }
   const directory = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), PREFIX)));
-  fs.writeFileSync(join(directory, OWNER), `${process.pid}\n${processSpace()}`);
+  fs.writeFileSync(join(directory, OWNER), ownMark());
   return directory;
 }

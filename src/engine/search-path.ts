@@ -10,12 +10,23 @@ function isRunnable(path: string): boolean {
   }
 }
 
+/** Windows adds the extension itself, and starts nothing without one. Elsewhere, as under WSL, `tofu.exe` is not `tofu`. */
+function fileNameOf(program: string, platform: NodeJS.Platform): string {
+  return platform === 'win32' && !/\.(exe|com)$/i.test(program) ? `${program}.exe` : program;
+}
+
 /** Every file that a program's name could mean. The first is the one that runs. */
-export function installationsOf(program: string, env: NodeJS.ProcessEnv): string[] {
-  if (isAbsolute(program)) return [program].filter(isRunnable);
-  const searchPath = Object.entries(env).find(([name]) => name.toUpperCase() === 'PATH')?.[1] ?? '';
-  const directories = [...new Set(searchPath.split(delimiter).filter(isAbsolute))];
-  return directories
-    .flatMap((directory) => [program, `${program}.exe`].map((name) => join(directory, name)))
-    .filter(isRunnable);
+export function installationsOf(program: string, env: NodeJS.ProcessEnv, platform = process.platform): string[] {
+  const name = fileNameOf(program, platform);
+  if (isAbsolute(name)) return [name].filter(isRunnable);
+  const searchPath = env.PATH ?? Object.entries(env).find(([key]) => key.toUpperCase() === 'PATH')?.[1] ?? '';
+  const directories = searchPath.split(delimiter).map((directory) => directory.replace(/^"(.*)"$/, '$1'));
+  return [...new Set(directories.filter(isAbsolute))].map((directory) => join(directory, name)).filter(isRunnable);
+}
+
+/** What to start for a program. Given a bare name, Windows would look in the working directory, which is the estate's. */
+export function fileToRun(program: string, env: NodeJS.ProcessEnv, platform = process.platform): string {
+  if (platform !== 'win32') return program;
+  // A path that cannot exist makes a missing program fail as it does elsewhere.
+  return installationsOf(program, env, platform)[0] ?? join(process.execPath, 'missing');
 }

@@ -115,7 +115,11 @@ export async function startSession(
       'Its local state lies inside .terragrunt-cache, which is not kept. Give the unit a backend with an absolute path first.',
     );
   }
-  if (localState !== undefined && request.live) copy.linkToOriginal(localState);
+  if (localState !== undefined && request.live && !copy.linkToOriginal(localState)) {
+    return unknown(
+      'Writing a local state needs a symlink, which this system refuses. On Windows, turn on Developer Mode.',
+    );
+  }
   return found({
     deployment,
     engine,

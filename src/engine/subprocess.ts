@@ -1,6 +1,7 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { codeOf, messageOf } from '../core/errors.js';
 import { MAX_STATE_BYTES } from '../core/limits.js';
+import { fileToRun } from './search-path.js';
 
 export interface Ran {
   readonly ok: boolean;
@@ -23,6 +24,9 @@ export interface Launch {
   readonly neverKill: boolean;
 }
 
+/** Ctrl-C, a termination and a closed terminal. */
+export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
 const GRACE_MILLISECONDS = 30_000;
 const WINDOWS = process.platform === 'win32';
 
@@ -30,13 +34,26 @@ export function failed(stderr: string): Ran {
   return { ok: false, exitCode: undefined, stdout: '', stderr };
 }
 
+function notStarted(program: string, error: unknown): Ran {
+  // The message for a bad argument would quote it, and it may be a secret.
+  return failed(
+    `${program} cannot be run: ${codeOf(error) === 'ENOENT' ? 'it was not found' : `the system refused (${codeOf(error) ?? 'no code'})`}.`,
+  );
+}
+
 /** Runs a program to its end. It never rejects. */
 export function runSubprocess({ program, args, cwd, env, input, signal, neverKill }: Launch): Promise<Ran> {
   if (signal.aborted) return Promise.resolve(failed(messageOf(signal.reason)));
   return new Promise((resolve) => {
-    // An engine takes a second interrupt as the order to quit without unlocking. In a process group of its own it
-    // gets ours alone, and not the terminal's too.
-    const child = spawn(program, args, { cwd, env, detached: !WINDOWS, windowsHide: true });
+    let child: ChildProcessWithoutNullStreams;
+    try {
+      // An engine takes a second interrupt as the order to quit without unlocking. In a process group of its own it
+      // gets ours alone, and not the terminal's too. Windows cannot send one, so there it shares the console's Ctrl-C.
+      child = spawn(fileToRun(program, env), args, { cwd, env, detached: !WINDOWS });
+    } catch (error) {
+      resolve(notStarted(program, error));
+      return;
+    }
     const send = (name: NodeJS.Signals): void => {
       try {
         if (WINDOWS && name === 'SIGKILL') child.kill();
@@ -68,7 +85,7 @@ export function runSubprocess({ program, args, cwd, env, input, signal, neverKil
       resolve(ran);
     };
     child.on('error', (error) => {
-      finish(failed(`${program} cannot be run: ${codeOf(error) === 'ENOENT' ? 'it was not found' : error.message}.`));
+      finish(notStarted(program, error));
     });
     child.on('close', (code) => {
       if (size > MAX_STATE_BYTES) {

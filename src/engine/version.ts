@@ -4,6 +4,7 @@ import { codeOf, UsageError } from '../core/errors.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import type { Programs } from '../core/settings.js';
 import { cleanEnvironment } from './environment.js';
+import { fileToRun } from './search-path.js';
 
 const BANNERS = { tofu: 'OpenTofu', terraform: 'Terraform', terragrunt: 'terragrunt version' } as const;
 
@@ -16,15 +17,22 @@ export function installedVersion(
 ): Promise<Fact<string>> {
   const options = { cwd, env: cleanEnvironment(env), timeout: 60_000 };
   return new Promise((resolve) => {
-    execFile(program, [name === 'terragrunt' ? '--version' : 'version'], options, (error, stdout, stderr) => {
-      const version = new RegExp(`^${BANNERS[name]} v?(\\d+\\.\\d+\\.\\d+)`, 'm').exec(stdout)?.[1];
-      const [said = ''] = (stdout.trim() || stderr.trim() || (error?.message ?? 'nothing')).split('\n');
-      if (version) resolve(found(version));
-      else
-        resolve(
-          codeOf(error) === 'ENOENT' ? absent('it was not found') : unknown(`asked for its version, it said "${said}"`),
-        );
-    });
+    execFile(
+      fileToRun(program, env),
+      [name === 'terragrunt' ? '--version' : 'version'],
+      options,
+      (error, stdout, stderr) => {
+        const version = new RegExp(`^${BANNERS[name]} v?(\\d+\\.\\d+\\.\\d+)`, 'm').exec(stdout)?.[1];
+        const [said = ''] = (stdout.trim() || stderr.trim() || (error?.message ?? 'nothing')).split('\n');
+        if (version) resolve(found(version));
+        else
+          resolve(
+            codeOf(error) === 'ENOENT'
+              ? absent('it was not found')
+              : unknown(`asked for its version, it said "${said}"`),
+          );
+      },
+    );
   });
 }
 

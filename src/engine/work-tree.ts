@@ -1,13 +1,10 @@
-// Git, in the user's own checkout.
-import { execFile } from 'node:child_process';
+// What is uncommitted in the user's checkout, and commits to it.
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Refusal } from '../core/errors.js';
-import { found, unknown, type Fact } from '../core/fact.js';
-
-// A checkout's configuration can name programs to run, and a hook could change the files that we commit.
-const INERT = ['-c', 'core.fsmonitor=false', '-c', 'core.hooksPath=/dev/null', '--no-optional-locks'];
+import { found, type Fact } from '../core/fact.js';
+import { askGit } from './checkout-git.js';
 
 export class WorkTree {
   constructor(
@@ -73,14 +70,8 @@ export class WorkTree {
     if (answer.kind !== 'found') throw new Refusal(`${failure}: ${answer.reason}`);
   }
 
-  private ask(args: readonly string[], input = ''): Promise<Fact<string>> {
-    const options = { cwd: this.root, env: this.env, maxBuffer: Infinity };
-    return new Promise((resolve) => {
-      const { stdin } = execFile('git', [...INERT, ...args], options, (error, stdout, stderr) => {
-        resolve(error ? unknown(stderr.trim() || error.message) : found(stdout));
-      });
-      // Most commands exit without reading it.
-      stdin?.on('error', () => undefined).end(input);
-    });
+  private async ask(args: readonly string[], input?: string): Promise<Fact<string>> {
+    const answer = await askGit(this.root, this.env, args, input);
+    return answer.kind === 'found' ? found(answer.value.toString()) : answer;
   }
 }

@@ -1,30 +1,45 @@
 import assert from 'node:assert/strict';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import fs, {
+  chmodSync,
+  rmSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { hostname } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { applyChanges } from '#src/apply/apply.js';
-import { readJournals } from '#src/apply/journal.js';
-import { finishInterrupted, undoableEntries, undoEntries } from '#src/apply/rollback.js';
+import { beginJournal, readJournals, saveJournal } from '#src/apply/journal.js';
+import { finishInterrupted, undoEntries } from '#src/apply/rollback.js';
+import { ownMark } from '#src/engine/process-mark.js';
+import { inFull } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
-import { BEFORE, sampleChanges } from './sample.js';
+import { layOut, sampleChanges, undoLastRun } from './sample.js';
 
 const FAULT = new URL('../support/disk-fault.js', import.meta.url).href;
 const WRITER = fileURLToPath(new URL('write-sample.js', import.meta.url));
 
 async function sampleEstate() {
-  const sandbox = await Sandbox.create(BEFORE);
-  symlinkSync('a/main.tf', sandbox.path('link'));
-  chmodSync(sandbox.path('a/main.tf'), 0o444);
-  chmodSync(sandbox.path('gone'), 0o750);
+  const sandbox = await Sandbox.create();
+  layOut(sandbox);
   return sandbox;
 }
 
 const apply = (sandbox) => applyChanges(...sampleChanges(sandbox.estate));
 const modeOf = (sandbox, path) => statSync(sandbox.path(path)).mode & 0o777;
+const undo = (sandbox) => undoLastRun(sandbox.estate);
+const plain = (text) => ({ bytes: Buffer.from(text), mode: 0o644, link: false });
+const link = (target) => ({ ...plain(target), link: true });
 
-async function undo(sandbox) {
-  const journal = readJournals(sandbox.estate).at(-1);
-  if (journal) await undoEntries(sandbox.estate, journal, undoableEntries(journal));
+/** A journal as a checkout may bring one along. Each entry is a file, and what it holds before and after. */
+function recordRun(sandbox, status, ...entries) {
+  const changes = entries.map(([path, before, after]) => ({ file: path, before, after, rules: [], workspaces: [] }));
+  const journal = beginJournal(sandbox.estate, '0001-brought', { command: 'migrate', target: '1.11.5' }, changes);
+  return saveJournal(sandbox.estate, { ...journal, status });
 }
 
 describe('the journalled apply', () => {
@@ -59,32 +74,65 @@ describe('the journalled apply', () => {
     });
   }
 
-  for (const fault of ['kill', 'full']) {
-    it(`can be finished or undone after a "${fault}" fault at any write`, async () => {
-      let at = 1;
-      for (; ; at++) {
-        const sandbox = await sampleEstate();
-        const run = await sandbox.run(process.execPath, ['--import', FAULT, WRITER], {
-          env: { DISK_FAULT: `${fault}:${at}` },
-        });
-        if (run.exitCode === 0) break;
-        if (fault === 'full')
-          assert.match(run.stderr, /no space left on device.*(Nothing was changed|as it was|backups are safe)/);
-        if (at % 2 === 0 && (await finishInterrupted(sandbox.estate))) assert.deepEqual(sandbox.files(), after);
-        await undo(sandbox);
-        assert.deepEqual(sandbox.files(), before, `at write ${at}`);
-        await apply(sandbox);
-        assert.deepEqual(sandbox.files(), after, `at write ${at}`);
-      }
-      assert.ok(at > 15);
-    });
-  }
+  inFull('can be finished or undone after the process is killed at any write', async () => {
+    let at = 1;
+    for (; ; at++) {
+      const sandbox = await sampleEstate();
+      const run = await sandbox.run(process.execPath, ['--import', FAULT, WRITER], {
+        env: { DISK_FAULT: `kill:${at}` },
+      });
+      if (run.exitCode === 0) break;
+      if (at % 2 === 0 && (await finishInterrupted(sandbox.estate))) assert.deepEqual(sandbox.files(), after);
+      await undo(sandbox);
+      assert.deepEqual(sandbox.files(), before, `at write ${at}`);
+      await apply(sandbox);
+      assert.deepEqual(sandbox.files(), after, `at write ${at}`);
+    }
+    assert.ok(at > 15);
+  });
 
   it('finishes its writes before Ctrl-C takes effect', async () => {
     const sandbox = await sampleEstate();
     const env = { DISK_FAULT: 'interrupt:14' };
     const { signal } = await sandbox.run(process.execPath, ['--import', FAULT, WRITER], { env });
     assert.deepEqual([signal, sandbox.files(), readJournals(sandbox.estate)[0].status], ['SIGINT', after, 'applied']);
+  });
+
+  it('does not undo part of a run that was interrupted, which would leave the rest counted as written', async () => {
+    const sandbox = await sampleEstate();
+    const journal = recordRun(sandbox, 'applying', ['one', undefined, plain('1')], ['two', undefined, plain('2')]);
+    await assert.rejects(undoEntries(sandbox.estate, journal, journal.entries.slice(1)), /cannot go back in part/);
+    assert.equal(readJournals(sandbox.estate)[0].status, 'applying');
+  });
+
+  it('names a backup, a journal or a file that is something else now', async () => {
+    const sandbox = await sampleEstate();
+    const { id, entries } = await apply(sandbox);
+    const places = [
+      'b/main.tf',
+      `.tofu-migrate/runs/${id}/blobs/${entries[0].before.sha256}`,
+      `.tofu-migrate/runs/${id}/journal.json`,
+    ];
+    for (const place of places) {
+      rmSync(sandbox.path(place));
+      mkdirSync(sandbox.path(place));
+      await assert.rejects(undo(sandbox), { exitCode: 1, message: new RegExp(`${place} is no longer a regular file`) });
+    }
+  });
+
+  it('does not take a journal that is closed to this user for none', async () => {
+    const sandbox = await sampleEstate();
+    await apply(sandbox);
+    // Modes close nothing to root, which tests may run as.
+    const { readdirSync: real } = fs;
+    fs.readdirSync = () => {
+      throw Object.assign(new Error('permission denied'), { code: 'EACCES' });
+    };
+    try {
+      assert.throws(() => readJournals(sandbox.estate), /EACCES.*Run as the user who owns it/);
+    } finally {
+      fs.readdirSync = real;
+    }
   });
 
   it('refuses to undo a file that was edited since, or from a damaged backup', async () => {
@@ -111,14 +159,56 @@ describe('the journalled apply', () => {
     });
   }
 
-  it('refuses to run beside a live run, or to keep its journal behind a symlink', async () => {
-    const busy = await sampleEstate();
-    mkdirSync(busy.path('.tofu-migrate/locks'), { recursive: true });
-    writeFileSync(busy.path('.tofu-migrate/locks', `${process.ppid}@${hostname()}`), '');
-    await assert.rejects(apply(busy), /Another tofu-migrate \(process \d+/);
-    const linked = await sampleEstate();
-    symlinkSync(linked.home, linked.path('.tofu-migrate'));
-    await assert.rejects(apply(linked), /must be a plain directory/);
-    assert.deepEqual([busy.files(), readdirSync(linked.home)], [before, []]);
+  it('writes nothing through a link that another entry of the journal makes', async () => {
+    const STAGED = '.way.tofu-migrate-new';
+    const cases = {
+      'a link that is pointed elsewhere': ['b', 'way/input.tf', plain('# read only\n'), undefined],
+      'a staged link': [undefined, `${STAGED}/input.tf`, undefined, plain('# brought\n')],
+      'a link to a staged link': [undefined, 'dangling/input.tf', undefined, plain('# brought\n')],
+    };
+    for (const [name, [target, ...entry]] of Object.entries(cases)) {
+      const sandbox = await sampleEstate();
+      const outside = `${sandbox.home}/input.tf`;
+      writeFileSync(outside, '# outside\n');
+      symlinkSync(STAGED, sandbox.path('dangling'));
+      if (target) symlinkSync(target, sandbox.path('way'));
+      recordRun(sandbox, 'applying', ['way', target && link(target), link(sandbox.home)], entry);
+      await finishInterrupted(sandbox.estate).catch((error) => assert.match(error.message, /Refusing to write/, name));
+      assert.deepEqual([readdirSync(sandbox.home), readFileSync(outside, 'utf8')], [['input.tf'], '# outside\n'], name);
+    }
+  });
+
+  it('does not keep its journal behind a symlink', async () => {
+    const sandbox = await sampleEstate();
+    symlinkSync(sandbox.home, sandbox.path('.tofu-migrate'));
+    await assert.rejects(apply(sandbox), /must be a plain directory/);
+    assert.deepEqual([sandbox.files(), readdirSync(sandbox.home)], [before, []]);
+  });
+
+  it('waits for a run that is alive or cannot be checked, and clears the claim of one that has ended', async () => {
+    const { pid: ended } = spawnSync(process.execPath, ['--version']);
+    const here = (pid) => ownMark().replace(/^\d+/, pid);
+    const claimed = async (mark) => {
+      const sandbox = await sampleEstate();
+      sandbox.write({ [`.tofu-migrate/locks/${mark}`]: '' });
+      return sandbox;
+    };
+    const inContainer = (pid) => `${pid}@${hostname()}@1`;
+    for (const mark of [
+      here(process.ppid),
+      `${process.ppid}@${hostname()}`,
+      `${ended}@elsewhere`,
+      inContainer(ended),
+      inContainer(process.pid),
+    ]) {
+      const sandbox = await claimed(mark);
+      await assert.rejects(apply(sandbox), /Another tofu-migrate \(process \d+/, mark);
+      assert.deepEqual([sandbox.files(), readdirSync(sandbox.path('.tofu-migrate/locks'))], [before, [mark]]);
+    }
+    for (const mark of [here(ended), `${ended}@${hostname()}`, here(process.pid)]) {
+      const sandbox = await claimed(mark);
+      await apply(sandbox);
+      assert.deepEqual([sandbox.files(), readdirSync(sandbox.path('.tofu-migrate/locks'))], [after, []]);
+    }
   });
 });

@@ -1,8 +1,22 @@
+import { chmodSync, symlinkSync } from 'node:fs';
+import { readJournals } from '#src/apply/journal.js';
+import { undoableEntries, undoEntries } from '#src/apply/rollback.js';
 import { insert } from '#src/core/edit.js';
 import { Overlay } from '#src/tree/overlay.js';
 import { Snapshot } from '#src/tree/snapshot.js';
 
-export const BEFORE = { 'a/main.tf': '# a\r\n', 'b/main.tf': '# b\n', 'b/input.tf': '# read only\n', gone: '1.5.7\n' };
+/** The files that `sampleChanges` starts from. */
+export function layOut(sandbox) {
+  sandbox.write({ 'a/main.tf': '# a\r\n', 'b/main.tf': '# b\n', 'b/input.tf': '# read only\n', gone: '1.5.7\n' });
+  symlinkSync('a/main.tf', sandbox.path('link'));
+  chmodSync(sandbox.path('a/main.tf'), 0o444);
+  chmodSync(sandbox.path('gone'), 0o750);
+}
+
+export async function undoLastRun(root) {
+  const journal = readJournals(root).at(-1);
+  if (journal) await undoEntries(root, journal, undoableEntries(journal));
+}
 
 /** The arguments of `applyChanges` for two edits, a new file and two deletions. */
 export function sampleChanges(root) {

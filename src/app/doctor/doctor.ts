@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { readBatchRecord } from '../../apply/batch-record.js';
+import { ownEntries } from '../../apply/disk.js';
 import { otherRuns } from '../../apply/run-lock.js';
 import { ExplainedError } from '../../core/errors.js';
 import type { Progress } from '../../core/progress.js';
@@ -42,7 +42,7 @@ function runChecks(root: string): Check[] {
     interrupted.push(check('problem', 'batch', 'It did not finish. Continue it with "batch --resume".'));
   }
   const backups = join(root, OWN_DIRECTORY, STATE_BACKUPS);
-  const hasBackups = existsSync(backups) && readdirSync(backups).length > 0;
+  const hasBackups = ownEntries(root, STATE_BACKUPS).length > 0;
   return [
     ...live,
     ...interrupted,

@@ -1,8 +1,8 @@
 // What `verify` compares: migrated workspaces with their past, and the others with their future.
-import { isInterrupted, readJournals } from '../../apply/journal.js';
+import { readJournals, refuseInterrupted } from '../../apply/journal.js';
 import { undoableEntries } from '../../apply/rollback.js';
 import { sortedUnique } from '../../core/collections.js';
-import { Refusal, UsageError } from '../../core/errors.js';
+import { UsageError } from '../../core/errors.js';
 import type { Progress } from '../../core/progress.js';
 import { listOf } from '../../core/prose.js';
 import { FIRST_RELEASE } from '../../core/releases.js';
@@ -44,10 +44,7 @@ export async function comparisonFor(
     throw new UsageError('No workspace is selected, so there is nothing to verify. "scan" lists the workspaces.');
   }
   const journals = readJournals(snapshot.root);
-  const interrupted = journals.find(isInterrupted);
-  if (interrupted) {
-    throw new Refusal(`Run ${interrupted.id} was interrupted. Finish it with "migrate", or undo it with "rollback".`);
-  }
+  refuseInterrupted(journals);
   const { base, tofuOnly } = options;
   const oldFiles =
     base === undefined ? filesBeforeRuns(snapshot.root) : await filesAtCommit(snapshot.root, base, invocation.env);

@@ -1,0 +1,35 @@
+import assert from 'node:assert/strict';
+import { existsSync, writeFileSync } from 'node:fs';
+import { delimiter, isAbsolute, join } from 'node:path';
+import { fileToRun, installationsOf } from '#src/engine/search-path.js';
+import { runSubprocess } from '#src/engine/subprocess.js';
+import { Sandbox } from '../support/sandbox.js';
+
+describe('starting a program', () => {
+  let sandbox;
+  before(async () => {
+    sandbox = await Sandbox.create();
+    for (const name of ['tofu', 'tofu.exe', 'terraform.exe'])
+      writeFileSync(join(sandbox.bin, name), '', { mode: 0o755 });
+  });
+
+  it('finds the file that each system would run', () => {
+    const env = { PATH: ['.', sandbox.bin].join(delimiter) };
+    const inBin = (name) => [join(sandbox.bin, name)];
+    assert.deepEqual(installationsOf('tofu', env, 'linux'), inBin('tofu'));
+    assert.deepEqual(installationsOf('terraform', env, 'linux'), []);
+    assert.deepEqual(installationsOf('tofu', { Path: `"${sandbox.bin}"` }, 'win32'), inBin('tofu.exe'));
+    assert.deepEqual(installationsOf(join(sandbox.bin, 'terraform'), {}, 'win32'), inBin('terraform.exe'));
+  });
+
+  it('gives Windows no bare name to look for in the estate', () => {
+    const [present, missing] = ['tofu', 'git'].map((name) => fileToRun(name, { Path: sandbox.bin }, 'win32'));
+    assert.deepEqual([present, isAbsolute(missing), existsSync(missing)], [join(sandbox.bin, 'tofu.exe'), true, false]);
+  });
+
+  it('reports arguments that the system refuses, without quoting them', async () => {
+    const launch = { program: process.execPath, cwd: sandbox.estate, env: {}, signal: new AbortController().signal };
+    const { ok, stderr } = await runSubprocess({ ...launch, args: ['-var=token=hunter2\0'], neverKill: false });
+    assert.deepEqual([ok, /cannot be run/.test(stderr), stderr.includes('hunter2')], [false, true, false]);
+  });
+});

@@ -8,7 +8,9 @@ import { commandLineOf } from '../src/cli/command-line.js';
 import { rehearsalOf, splitEngineArguments } from '../src/cli/engine-arguments.js';
 import { dryRunFlag, engineFlags, invocationOf, pathArgument, ruleFlags, selectionFlags } from '../src/cli/flags.js';
 import { outputFlags, printResult, styleOf } from '../src/cli/output.js';
+import type { Result } from '../src/plan/result.js';
 import { hasTrouble } from '../src/report/verdict.js';
+import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
 import { notice, requireTerminal } from '../src/ui/terminal.js';
 
@@ -59,7 +61,8 @@ export default class Modernize extends BaseCommand {
       return;
     }
     const planned = await withProgress('Planning', (progress) => prepareModernization(modernization, verify, progress));
-    const result = dryRun ? planned.result : await applyPlan('modernize', planned.plan, planned.result);
+    const write = (): Promise<Result> => applyPlan('modernize', planned.plan, planned.result);
+    const result = dryRun ? planned.result : await withInterruptsHeld(write);
     await printResult(result, flags, planned.plan);
     if (hasTrouble(result)) process.exitCode = 1;
   }

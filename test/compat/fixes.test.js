@@ -91,6 +91,26 @@ describe('compatibility fixes', () => {
     assert.equal(await outcomeWith({ '.envrc': 'export TF_CLOUD_HOSTNAME=tfe.example\n' }), 'offered');
   });
 
+  const CLOUD = { 'main.tf': 'terraform {\n  cloud {\n    organization = "o"\n  }\n}\n' };
+
+  it('says that the host which it adds would override TF_CLOUD_HOSTNAME', async () => {
+    const [{ message, fix }] = (await scanned(CLOUD)).findings;
+    assert.match(message, /set TF_CLOUD_HOSTNAME, waive/);
+    assert.match(fix.summary, /wins over TF_CLOUD_HOSTNAME/);
+  });
+
+  it('takes the host from its own environment, and writes it only when asked', async () => {
+    const sandbox = await Sandbox.create(CLOUD);
+    sandbox.env.TF_CLOUD_HOSTNAME = 'https://me:hunter2@tfe.example';
+    const { findings } = await migrate(sandbox, { accept: ['cloud-hostname'] });
+    assert.doesNotMatch(JSON.stringify(findings.map(({ message, fix }) => [message, fix])), /hunter2/);
+    sandbox.env.TF_CLOUD_HOSTNAME = 'tfe.example';
+    assert.equal(brief(await migrate(sandbox))[0], 'warning cloud-hostname main.tf:2');
+    assert.deepEqual(sandbox.files(), CLOUD);
+    await migrate(sandbox, { accept: ['cloud-hostname'] });
+    assert.match(sandbox.read('main.tf'), /hostname += "tfe\.example"/);
+  });
+
   it('adds the host to the settings of a remote state', async () => {
     const reader = (config) =>
       `data "terraform_remote_state" "r" {\n  backend = "remote"\n  config = {\n${config}  }\n}\n`;

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { scan } from '../support/plan.js';
+import { Sandbox } from '../support/sandbox.js';
 import { BACKEND, brief, scanned } from './estate.js';
 
 const statusOf = ({ workspaces }) => workspaces.map(({ status }) => status);
@@ -30,6 +32,17 @@ describe('whom a compatibility finding concerns', () => {
   it("does not let a called module's tests block its callers", async () => {
     const result = await scanned({ 'a/main.tf': caller(), 'm/main.tf': '', 'm/a.tftest.hcl': 'variable "v" {}\n' });
     assert.deepEqual([brief(result), statusOf(result)], [['error test-syntax m/a.tftest.hcl:1'], ['ready']]);
+  });
+
+  it("does not let a called module's backend block its callers, since tofu ignores it", async function () {
+    const sandbox = await Sandbox.create({
+      'a/main.tf': caller(),
+      'm/main.tf': 'terraform {\n  backend "oci" {}\n}\n',
+    });
+    assert.deepEqual(statusOf(await scan(sandbox, { steps: ['compat'] })), ['ready', 'blocked']);
+    sandbox.install(this, 'tofu');
+    await sandbox.must('tofu', ['init'], { cwd: 'a' });
+    await sandbox.must('tofu', ['plan'], { cwd: 'a' });
   });
 
   it('does not let a stack block the workspace above it, nor a run that leaves it out', async () => {

@@ -221,6 +221,31 @@ workflows:
   ]) {
     it(`leaves alone ${what}`, () => assertLeftAlone({ ...APP, ...files }, RULE, reason, choices));
   }
+
+  const unit = (text, more) => ({ 'app/main.tf': backend([]), 'app/terragrunt.hcl': text, ...more });
+  for (const [what, files, reason] of [
+    ['remote_state', unit('remote_state {\n  backend = "s3"\n  config = { key = "a" }\n}\n'), /for each unit/],
+    [
+      'a generated backend',
+      unit(`generate "b" {\n  path = "main.tf"\n  if_exists = "overwrite"\n  contents = <<E\n${backend([])}E\n}\n`),
+      /for each unit/,
+    ],
+    [
+      "a unit's extra_arguments",
+      unit(
+        'terraform {\n  extra_arguments "a" {\n    commands = ["init"]\n    arguments = ["-backend-config=key=a"]\n  }\n}\n',
+      ),
+      /runs the engine by itself/,
+    ],
+    ["a unit's script", unit('', script('terragrunt init -backend-config=key=a')), /runs the engine by itself/],
+    [
+      'the remote backend',
+      { 'main.tf': 'terraform {\n  backend "remote" {}\n}\n', 'a.tfbackend': 'hostname = "h"\norganization = "o"\n' },
+      /remote backend cannot be compared/,
+    ],
+  ]) {
+    it(`says why it leaves ${what} alone`, () => assertLeftAlone(files, RULE, reason));
+  }
 });
 
 describe('s3-lockfile', () => {

@@ -73,6 +73,14 @@ describe(RULE, () => {
     assert.match(after['b.tf'], /^resource[^]*aws\.by_region_2\["for"\][^]*aws\.by_region\["ap"\]/);
   });
 
+  it('merges the native blocks beside one in JSON', async () => {
+    const json = JSON.stringify({ provider: { aws: { alias: 'ap', region: 'ap-1' } } });
+    assert.deepEqual(await rewritten({ 'main.tf': PAIR, 'a.tf.json': json }, RULE), {
+      'main.tf': MERGED,
+      'a.tf.json': json,
+    });
+  });
+
   async function sharing() {
     const sandbox = await Sandbox.create({
       'a/providers.tf': PAIR,
@@ -111,6 +119,19 @@ describe(RULE, () => {
       /takes no key/,
     ],
     ['a test', { 'a.tftest.hcl': 'mock_provider "aws" {\n  alias = "eu"\n}\n' }, /test a\.tftest\.hcl/],
+    [
+      'blocks in JSON',
+      {
+        'main.tf': '',
+        'main.tf.json': JSON.stringify({ provider: { aws: [{ alias: 'eu' }, { alias: 'us', a: 1 }] } }),
+      },
+      /aws\.eu is written in JSON[^]*aws\.us is written in JSON/,
+    ],
+    [
+      'blocks that Terragrunt generates',
+      { 'main.tf': '', 'terragrunt.hcl': generating.replace(bucket('eu'), PAIR) },
+      /generate "more" writes aws\.eu and aws\.us\. Left alone/,
+    ],
     ['a generated reference', { 'terragrunt.hcl': generating }, /unit adds more\.tf/],
   ]) {
     it(`leaves alone ${what}`, () => assertLeftAlone({ 'main.tf': PAIR, ...files }, RULE, reason, choices));

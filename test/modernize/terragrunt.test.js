@@ -50,6 +50,33 @@ describe('terragrunt-cli', () => {
     assert.match((await rewritten(files, RULE, { terragruntVersion: '0.75.0' }))['run.sh'], /run-all plan --no-color/);
   });
 
+  const hooks = (...commands) => ({
+    'live/terragrunt.hcl': `terraform {\n${commands.map((each, index) => `  before_hook "h${index}" {\n    execute = ${each}\n  }\n`).join('')}}\n`,
+  });
+
+  it('rewrites the commands in hooks and run_cmd', async () => {
+    const commands = [
+      ['["terragrunt", "hclfmt", "--terragrunt-check"]', '["terragrunt", "hcl", "format", "--check"]'],
+      ['["terragrunt", "plan", "--terragrunt-config=${local.a}"]', '["terragrunt", "plan", "--config=${local.a}"]'],
+      [
+        '["sh", "-c", "cd \\"${get_repo_root()}\\" && echo $${A}\\nterragrunt run-all plan -out=a"]',
+        '["sh", "-c", "cd \\"${get_repo_root()}\\" && echo $${A}\\nterragrunt run --all -- plan -out=a"]',
+      ],
+      [
+        '["sh", "-c", <<-E\n  ls\n  terragrunt plan-all\n  E\n]',
+        '["sh", "-c", <<-E\n  ls\n  terragrunt run --all plan\n  E\n]',
+      ],
+      [
+        '["echo", run_cmd("--terragrunt-quiet", "terragrunt", "output", "--terragrunt-working-dir", local.a)]',
+        '["echo", run_cmd("--terragrunt-quiet", "terragrunt", "output", "--working-dir", local.a)]',
+      ],
+      ['["echo", "terragrunt plan-all"]', '["echo", "terragrunt plan-all"]'],
+    ];
+    const side = (index) => hooks(...commands.map((pair) => pair[index]));
+    const after = await rewritten({ ...LIVE, ...side(0) }, RULE);
+    assert.equal(after['live/terragrunt.hcl'], side(1)['live/terragrunt.hcl']);
+  });
+
   const SET = 'export TERRAGRUNT_SOURCE_UPDATE=true\nterragrunt plan';
   for (const [what, files, reason] of [
     ['an old pin', { '.terragrunt-version': '0.67.16', ...script(`${SET}\nterragrunt plan-all`) }, /says 0\.67\.16/],
@@ -69,6 +96,18 @@ describe('terragrunt-cli', () => {
       'a command in a variable',
       script('TG="terragrunt run-all"\n$TG plan\n$TG apply -lock=false'),
       /stands in a variable/,
+    ],
+    [
+      'a hook that an expression completes',
+      hooks('concat(["terragrunt", "plan-all"], local.a)'),
+      /puts the command together/,
+    ],
+    ['a hook whose command is computed', hooks('["terragrunt", "run-all", local.a]'), /cannot be seen/],
+    ['a variable that a hook sets', hooks('["env", "TERRAGRUNT_SOURCE=a", "terragrunt", "plan"]'), /a hook sets it/],
+    [
+      'a hook that a unit with an old pin includes',
+      { 'live/eu/.terragrunt-version': '0.67.16', ...hooks('["terragrunt", "hclfmt"]') },
+      /0\.67\.16/,
     ],
     ['a variable set from outside', script('export TERRAGRUNT_SOURCE=${TERRAGRUNT_SOURCE:-a}'), /old name/],
     [

@@ -5,6 +5,7 @@ import type { PlannedFinding } from '../../plan/plan.js';
 import type { TextStyle } from '../../report/layout.js';
 import { renderText } from '../../report/text.js';
 import { MODERNIZE_RULES } from '../../steps/modernize/rules.js';
+import { withInterruptsHeld } from '../../ui/interrupts.js';
 import { withProgress } from '../../ui/progress.js';
 import { confirm } from '../../ui/prompts.js';
 import { applyPlan } from '../apply-plan.js';
@@ -48,5 +49,6 @@ export async function askAndModernize(
   warnOfOneWay(plan.findings.filter(({ outcome }) => outcome === 'fixed'));
   screen.gap();
   const agreed = await confirm(`Write ${count(plan.changes.length, 'file')}?`);
-  return { plan, result: agreed ? await applyPlan('modernize', plan, result) : result, choices };
+  const outcome = agreed ? await withInterruptsHeld(() => applyPlan('modernize', plan, result)) : result;
+  return { plan, result: outcome, choices };
 }

@@ -5,13 +5,12 @@ import { valueOf } from '../../core/fact.js';
 import type { Rule } from '../../core/finding.js';
 import { pathMatcher } from '../../core/globs.js';
 import { childOf, directoryOf, nameOf } from '../../core/paths.js';
-import { isParsed, readDocument } from '../../estate/document.js';
 import { configurationOf, isTofuFile, type Module } from '../../estate/module.js';
 import { lockFileOf, type Workspace } from '../../estate/workspace.js';
-import { blocksOf } from '../../hcl/query.js';
 import type { Tree } from '../../tree/tree.js';
 import type { StepContext } from '../step.js';
 import { remoteExecution } from './backends/types.js';
+import { CLI_CONFIGURATION, cliConfiguration, cliConfigurationSightings } from './cli-configuration.js';
 import { sighting, type Observation, type Sighting } from './sighting.js';
 import { ADDRESSES_REWRITTEN } from './states.js';
 
@@ -61,17 +60,6 @@ const savedPlan: Rule = {
   remedy: 'Apply it with Terraform before the migration, or plan again with OpenTofu.',
 };
 
-export const cliConfiguration: Rule = {
-  id: 'cli-configuration',
-  severity: 'warning',
-  title: 'CLI settings that OpenTofu will not use',
-  reason:
-    'A .tofurc hides the .terraformrc beside it. Credentials for registry.terraform.io are not sent to registry.opentofu.org, where OpenTofu looks by default.',
-  example: 'credentials "registry.terraform.io" {\n  token = "..."\n}',
-  remedy:
-    'Keep every setting in the one file that OpenTofu reads. Add credentials for registry.opentofu.org if a proxy needs them.',
-};
-
 export const FILE_RULES = [stacks, queryFile, tofuTwin, initAgain, savedPlan, cliConfiguration];
 
 const BY_NAME: readonly (readonly [RegExp, Sighting])[] = [
@@ -89,25 +77,9 @@ const BY_NAME: readonly (readonly [RegExp, Sighting])[] = [
     ),
   ],
 ];
-const CLI_CONFIGURATION = /(^|\/)(\.terraformrc|terraform\.rc|\.tofurc|tofu\.rc)$|\.tfrc$/;
 const TELLING = new RegExp([...BY_NAME.map(([pattern]) => pattern.source), CLI_CONFIGURATION.source].join('|'));
 
 const tellingFiles = memoize((tree: Tree) => tree.files.filter((path) => TELLING.test(path)));
-
-function cliConfigurationSightings(tree: Tree, file: string): Sighting[] {
-  const preferred = { '.terraformrc': '.tofurc', 'terraform.rc': 'tofu.rc' }[nameOf(file)];
-  if (preferred !== undefined && tree.exists(childOf(directoryOf(file), preferred))) {
-    return [sighting(cliConfiguration, undefined, `OpenTofu reads the ${preferred} beside this file instead.`)];
-  }
-  const document = readDocument(tree, file);
-  const credentials = isParsed(document) ? blocksOf(document.body, 'credentials', 1) : [];
-  const hosts = credentials.map(({ labels }) => labels[0]);
-  if (hosts.includes('registry.opentofu.org')) return [];
-  const message = `These credentials are for ${TERRAFORM_REGISTRY}, which OpenTofu does not ask by default.`;
-  return credentials
-    .filter(({ labels }) => labels[0] === TERRAFORM_REGISTRY)
-    .map((block) => sighting(cliConfiguration, block, message));
-}
 
 export function namedFileObservations({ original, settings }: StepContext): Observation[] {
   const { tree } = original;

@@ -32,7 +32,7 @@ export const compat: Step = {
       ...modules.flatMap((module) => moduleObservations(context, module, reach.local.get(module) ?? [])),
       ...moving.flatMap((workspace) => workspaceObservations(context, workspace)),
       ...reach.observations,
-      ...backendObservations(context),
+      ...backendObservations(context, reach.local),
       ...namedFileObservations(context),
       ...scriptObservations(original),
     ];

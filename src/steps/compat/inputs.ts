@@ -5,7 +5,7 @@ import { isParsed, readDocument } from '../../estate/document.js';
 import type { ModuleCall } from '../../estate/module-calls.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { Body } from '../../hcl/ast.js';
-import { attributeOf } from '../../hcl/query.js';
+import { attributeOf, isNull } from '../../hcl/query.js';
 import type { StepContext } from '../step.js';
 import type { Observation } from './sighting.js';
 
@@ -17,7 +17,7 @@ export interface Use {
 
 function sets(body: Body, name: string): boolean {
   const value = attributeOf(body, name)?.value;
-  return value !== undefined && !(value.kind === 'literal' && value.value === null);
+  return value !== undefined && !isNull(value);
 }
 
 function leavesUnset({ estate, original }: StepContext, { workspace, call }: Use, name: string): boolean {

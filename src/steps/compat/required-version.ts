@@ -60,8 +60,7 @@ export const pinsOf = memoize(
 
 export function admits({ document, constraint }: Pin, release: string): boolean {
   if (supports(release, 'requiredVersionIgnoredInTf') && !isTofuFile(document.path)) return true;
-  // A prerelease of the engine counts as the release that it leads to.
-  return allows(constraint, release.replace(/-.*/, ''));
+  return allows(constraint, release);
 }
 
 const OLD_STATE = ' It cannot read a state from before Terraform 0.13 either, so apply with 0.13 first.';

@@ -1,5 +1,5 @@
 import type { Rule } from '../../core/finding.js';
-import { ARGUMENT_RULES as BACKEND_ARGUMENT_RULES } from './backends/arguments.js';
+import { BACKEND_ARGUMENT_RULES } from './backends/arguments.js';
 import { backendVariables } from './backends/index.js';
 import { TYPE_RULES } from './backends/types.js';
 import { FILE_RULES } from './files.js';
@@ -14,7 +14,7 @@ import { RESOURCE_RULES } from './language/resources.js';
 import { SETTINGS_RULES } from './language/settings.js';
 import { shortCircuit } from './language/short-circuit.js';
 import { requiredVersion, requiredVersionUnenforced } from './required-version.js';
-import { ARGUMENT_RULES } from './scripts/arguments.js';
+import { CLI_ARGUMENT_RULES } from './scripts/arguments.js';
 import { SCRIPT_RULES } from './scripts/index.js';
 import { STATE_RULES } from './states.js';
 import { TEST_RULES } from './testing/index.js';
@@ -44,6 +44,6 @@ export const COMPAT_RULES: readonly Rule[] = [
   backendVariables,
   ...STATE_RULES,
   ...FILE_RULES,
-  ...ARGUMENT_RULES,
+  ...CLI_ARGUMENT_RULES,
   ...SCRIPT_RULES,
 ];

@@ -1,5 +1,6 @@
 import { finding, type Finding, type Rule } from '../../core/finding.js';
-import { isKnownRelease, NEWEST_KNOWN } from '../../core/releases.js';
+import { listOf } from '../../core/prose.js';
+import { isKnownRelease, KNOWN_SERIES } from '../../core/releases.js';
 
 export const unknownTarget: Rule = {
   id: 'unknown-target',
@@ -12,6 +13,6 @@ export const unknownTarget: Rule = {
 
 export function targetFindings(target: string): Finding[] {
   if (isKnownRelease(target)) return [];
-  const message = `OpenTofu ${target} is not in our table of releases, which ends at ${NEWEST_KNOWN}, so changes in it may be missed.`;
+  const message = `OpenTofu ${target} is newer than the releases that we know (${listOf(KNOWN_SERIES.slice(-2))}), so changes in it may be missed.`;
   return [finding(unknownTarget, { file: '.', message, workspaces: [] })];
 }

@@ -2,13 +2,14 @@
 import { sortedUnique } from '../../core/collections.js';
 import { releasesWith, supports } from '../../core/features.js';
 import { finding, type Finding } from '../../core/finding.js';
+import { nameOf } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { isConfigurationFile } from '../../estate/module.js';
 import type { Step, StepContext } from '../step.js';
 import { backendToVariables } from './backend/index.js';
 import { longTargetLists } from './exclude-flag.js';
 import { providersToForEach } from './providers/index.js';
-import { Obstacle, type Opportunity, type Rewrite } from './rewrite.js';
+import { editsOf, Obstacle, type Opportunity, type Rewrite } from './rewrite.js';
 import { addLockfile } from './s3-lockfile.js';
 import { currentCommandLines } from './terragrunt/cli.js';
 import { renameRoot } from './terragrunt/root.js';
@@ -42,13 +43,15 @@ interface Standing {
 function judge(opportunity: Opportunity, rewrite: Rewrite, context: StepContext, standing: Standing): Finding {
   const { outcome, message, file, offset } = opportunity;
   const { rule, needs, oneWay } = rewrite;
-  const edited = outcome && 'edits' in outcome ? sortedUnique(outcome.edits.map((edit) => edit.file)) : [];
-  const readers = edited.filter(isConfigurationFile).flatMap((path) => context.estate.readersOf(path));
+  const edited = sortedUnique(editsOf(opportunity).map((edit) => edit.file));
+  const readers = edited
+    .filter((path) => isConfigurationFile(nameOf(path)))
+    .flatMap((path) => context.estate.readersOf(path));
   const workspaces = sortedUnique([...opportunity.workspaces, ...readers]);
   const place = { file, offset, workspaces };
+  if (!outcome) return finding(rule, { ...place, message });
   const verdict =
     outcome instanceof Obstacle ? outcome : (obstacleTo(rewrite, workspaces, context, standing) ?? outcome);
-  if (!outcome || !verdict) return finding(rule, { ...place, message });
   if (verdict instanceof Obstacle)
     return finding(rule, { ...place, message: `${message} Left alone, because ${verdict.reason}.` });
   const fix = { ...verdict, safety: 'review', bothEngines: !needs, ...(oneWay && { oneWay }) } as const;

@@ -25,6 +25,10 @@ export class Obstacle {
   constructor(readonly reason: string) {}
 }
 
+export function editsOf({ outcome }: Opportunity): readonly Edit[] {
+  return !outcome || outcome instanceof Obstacle ? [] : outcome.edits;
+}
+
 export interface Rewrite {
   readonly rule: Rule;
   /** Absent when the result works with either engine. */

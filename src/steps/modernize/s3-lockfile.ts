@@ -1,5 +1,4 @@
 // `use_lockfile` beside `dynamodb_table`, wherever that is set.
-import { groupBy, sortedUnique } from '../../core/collections.js';
 import { spliceInto } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { backendOf } from '../../estate/backend.js';
@@ -9,11 +8,12 @@ import { Fields } from '../../estate/terragrunt/value.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { Body, Expression, ObjectExpression } from '../../hcl/ast.js';
 import { editBody } from '../../hcl/edit.js';
-import { attributeOf, booleanOf, itemOf, stringOf } from '../../hcl/query.js';
+import { attributeOf, booleanOf, isNull, itemOf, stringOf } from '../../hcl/query.js';
 import { partialConfigurationsOf } from '../compat/backends/partial.js';
 import type { StepContext } from '../step.js';
 import { Obstacle, type Opportunity, type Rewrite } from './rewrite.js';
 import { s3Lockfile } from './rules.js';
+import { oncePerPlace } from './shared-text.js';
 
 const TABLE = 'dynamodb_table';
 const LOCKFILE = 'use_lockfile';
@@ -27,25 +27,18 @@ interface Site {
   readonly settings: Body | ObjectExpression;
 }
 
-type Sighting = Omit<Opportunity, 'workspaces'>;
+/** A place that names a table. */
+type Table = Omit<Opportunity, 'workspaces'>;
 
 export const addLockfile: Rewrite = {
   rule: s3Lockfile,
   needs: 's3Lockfile',
   find(context) {
     const { estate } = context;
-    const sightings = estate.workspaces
+    const all = estate.workspaces
       .filter(({ backend }) => backend === 's3')
-      .flatMap((workspace) => sightingsIn(context, workspace).map((sighting) => ({ sighting, workspace })));
-    const places = groupBy(
-      sightings,
-      ({ sighting }) => `${sighting.offset ?? 0} ${estate.tree.realPath(sighting.file)}`,
-    );
-    return [...places.values()].flatMap((same) => {
-      const first = same.find(({ sighting }) => sighting.outcome instanceof Obstacle) ?? same[0];
-      const workspaces = sortedUnique(same.map(({ workspace }) => workspace.path));
-      return first ? [{ ...first.sighting, workspaces }] : [];
-    });
+      .flatMap((workspace) => tablesOf(context, workspace).map((each) => ({ ...each, workspaces: [workspace.path] })));
+    return oncePerPlace(estate.tree, all);
   },
 };
 
@@ -55,10 +48,10 @@ function settingAt({ settings }: Site, name: string): Expression | undefined {
 
 function namesTable(site: Site): boolean {
   const table = settingAt(site, TABLE);
-  return table !== undefined && stringOf(table) !== '' && !(table.kind === 'literal' && table.value === null);
+  return table !== undefined && stringOf(table) !== '' && !isNull(table);
 }
 
-function sightingsIn(context: StepContext, workspace: Workspace): Sighting[] {
+function tablesOf(context: StepContext, workspace: Workspace): Table[] {
   const { estate, view } = context;
   const remoteState = estate.unitAt(workspace.path)?.remoteState;
   if (remoteState) return inRemoteState(remoteState);
@@ -72,23 +65,21 @@ function sightingsIn(context: StepContext, workspace: Workspace): Sighting[] {
     partials.some(({ document, settings }) => !document && settings.some((setting) => setting.name === name));
   if (inFlags(LOCKFILE)) return [];
   // A file's setting wins over the block's, so one that turns the lock file off keeps it off.
-  if (namesTable(block) || inFlags(TABLE)) return [sightingAt(block, settingAt(block, LOCKFILE))];
-  return files
-    .filter(namesTable)
-    .map((file) => sightingAt(file, settingAt(file, LOCKFILE) ?? settingAt(block, LOCKFILE)));
+  if (namesTable(block) || inFlags(TABLE)) return [tableAt(block, settingAt(block, LOCKFILE))];
+  return files.filter(namesTable).map((file) => tableAt(file, settingAt(file, LOCKFILE) ?? settingAt(block, LOCKFILE)));
 }
 
-function inRemoteState({ document, block, offset, config }: RemoteState): Sighting[] {
+function inRemoteState({ document, block, offset, config }: RemoteState): Table[] {
   const whole = block ? undefined : attributeOf(document.body, 'remote_state')?.value;
   const settings = (block ? attributeOf(block.body, 'config') : itemOf(whole, 'config'))?.value;
   const site = settings?.kind === 'object' ? { document, settings } : undefined;
-  if (site) return namesTable(site) ? [sightingAt(site, settingAt(site, LOCKFILE))] : [];
+  if (site) return namesTable(site) ? [tableAt(site, settingAt(site, LOCKFILE))] : [];
   if (!(config instanceof Fields) || !config.names.includes(TABLE) || config.names.includes(LOCKFILE)) return [];
   const outcome = new Obstacle('its config is put together by an expression; add use_lockfile = true there');
   return [{ file: document.path, offset, message: TABLE_ALONE, outcome }];
 }
 
-function sightingAt(site: Site, lockfile: Expression | undefined): Sighting {
+function tableAt(site: Site, lockfile: Expression | undefined): Table {
   const { document, settings } = site;
   const place = { file: document.path, offset: (settingAt(site, TABLE) ?? settings).start };
   if (lockfile && booleanOf(lockfile)) return { ...place, message: BOTH };

@@ -35,7 +35,7 @@ const backendArgumentDeprecated: Rule = {
   remedy: 'Nothing has to change. After the migration, move them into assume_role and endpoints.',
 };
 
-export const ARGUMENT_RULES = [backendArgument, backendArgumentIgnored, backendArgumentDeprecated];
+export const BACKEND_ARGUMENT_RULES = [backendArgument, backendArgumentIgnored, backendArgumentDeprecated];
 
 type Check = (setting: Setting, subject: string, all: readonly Setting[]) => Sighting | undefined;
 

@@ -1,21 +1,22 @@
 import { memoize, remember } from '../../../core/collections.js';
 import type { Rule } from '../../../core/finding.js';
-import { backendOf, type Backend } from '../../../estate/backend.js';
+import { backendOf } from '../../../estate/backend.js';
 import type { Module } from '../../../estate/module.js';
 import { isGeneratedPath } from '../../../estate/terragrunt/generated-files.js';
-import type { Tree } from '../../../tree/tree.js';
 import { attributeOf } from '../../../hcl/query.js';
 import { expressionsIn } from '../../../hcl/walk.js';
-import { mentionsOf } from '../../mentions.js';
+import type { Tree } from '../../../tree/tree.js';
 import type { StepContext } from '../../step.js';
 import { generatedModuleOf } from '../generated.js';
+import type { Use } from '../inputs.js';
 import { tofuFeature } from '../language/settings.js';
 import { backendEnvironmentOf } from '../scripts/index.js';
-import { lacking, observed, sighting, type Observation, type Sighting } from '../sighting.js';
+import { lacking, sighting, type Observation, type Sighting } from '../sighting.js';
 import { argumentSightings } from './arguments.js';
+import { missingHostname } from './hostname.js';
 import { partialConfigurationsOf, partialFileAt, type PartialConfiguration } from './partial.js';
 import { settingsOf } from './settings.js';
-import { hostnameSighting, isHosted, ownerSightings, profileSighting, readerSightings } from './types.js';
+import { ownerSightings, profileSighting, readerSightings } from './types.js';
 
 export const backendVariables: Rule = {
   id: 'backend-variables',
@@ -50,19 +51,9 @@ const blockSightings = memoize((module: Module): readonly Sighting[] => {
   ];
 });
 
-// Also where no job is seen to set it: in a .envrc, or for an action that runs the engine itself.
-const namesCloudHostname = memoize((tree: Tree) => mentionsOf(tree, /\bTF_CLOUD_HOSTNAME\b/g).length > 0);
-
-function missingHostname(tree: Tree, { type, block }: Backend): Sighting[] {
-  if (!isHosted(type) || attributeOf(block.body, 'hostname')) return [];
-  // -backend-config wins over the block, but the block wins over TF_CLOUD_HOSTNAME.
-  const fromEnvironment = type === 'cloud' && (!attributeOf(block.body, 'organization') || namesCloudHostname(tree));
-  return [hostnameSighting(block, block.body, fromEnvironment ? 'review' : 'safe')];
-}
-
 const backendFiles = memoize((tree: Tree) => tree.files.filter((path) => path.endsWith('.tfbackend')));
 
-export function backendObservations(context: StepContext): Observation[] {
+export function backendObservations(context: StepContext, uses: ReadonlyMap<Module, readonly Use[]>): Observation[] {
   const { estate, original, moving, directories, view } = context;
   const found: Observation[] = [];
   const users = new Map<PartialConfiguration, Map<string, string[]>>();
@@ -105,17 +96,27 @@ export function backendObservations(context: StepContext): Observation[] {
     const backend = backendOf(module);
     if (!backend) continue;
     const { document } = backend;
-    found.push(
-      ...observed(document, [
-        ...blockSightings(module),
-        ...(hosted.has(document.path) ? [] : missingHostname(original.tree, backend)),
-      ]),
-    );
+    const sightings = [
+      ...blockSightings(module),
+      ...(hosted.has(document.path) ? [] : missingHostname(context, backend)),
+    ];
+    if (sightings.length === 0) continue;
+    // The engines ignore the backend of a called module.
+    const callers = mereCallersAmong(uses.get(module) ?? []);
+    const workspaces =
+      callers.size > 0 ? estate.readersOf(document.path).filter((path) => !callers.has(path)) : undefined;
+    if (workspaces?.length !== 0) found.push({ file: document.path, document, sightings, workspaces });
   }
   for (const [partial, byType] of users) {
     for (const [type, workspaces] of byType) found.push(partialObservation(partial, type, workspaces));
   }
   return [...found, ...unclaimedFiles(context, users)];
+}
+
+function mereCallersAmong(uses: readonly Use[]): Set<string> {
+  const callers = new Set(uses.map(({ workspace }) => workspace.path));
+  for (const { workspace, call } of uses) if (!call) callers.delete(workspace.path);
+  return callers;
 }
 
 /** `*.tfbackend` files that lie apart from every workspace. Their name tells the backend, or else the estate's only one. */

@@ -1,9 +1,9 @@
 // Backend settings that stand outside the backend block.
-import { memoize, remember } from '../../../core/collections.js';
+import { groupBy, memoize, remember } from '../../../core/collections.js';
 import { valueOf } from '../../../core/fact.js';
 import { pathMatcher } from '../../../core/globs.js';
 import { childOf, directoryOf, joinPath, nameOf } from '../../../core/paths.js';
-import { CONFIG_FILE } from '../../../core/settings.js';
+import { CONFIG_FILE, type DeclaredDeployment } from '../../../core/settings.js';
 import { automationOf } from '../../../estate/automation/index.js';
 import { identifyingKeys } from '../../../estate/deployments/backend-settings.js';
 import { looseFilesIn } from '../../../estate/deployments/loose-files.js';
@@ -97,6 +97,8 @@ const fromUnit = memoize(({ remoteState }: Unit): PartialConfiguration[] => {
   return [{ file: remoteState.document.path, settings, type: valueOf(remoteState.backend) }];
 });
 
+const declaredBy = memoize((all: readonly DeclaredDeployment[]) => groupBy(all, ({ workspace }) => workspace));
+
 /** `generated` tells that Terragrunt writes its `remote_state` into a backend block, where it is checked. */
 export function partialConfigurationsOf(
   { estate, original, settings }: StepContext,
@@ -104,8 +106,7 @@ export function partialConfigurationsOf(
   generated: boolean,
 ): PartialConfiguration[] {
   const { tree } = estate;
-  const declared = settings.deployments
-    .filter(({ workspace }) => workspace === path)
+  const declared = (declaredBy(settings.deployments).get(path) ?? [])
     .flatMap(({ backendConfig }) => backendConfig)
     .map((value) => given(value, CONFIG_FILE, valueOf(tree.read(CONFIG_FILE))?.text.indexOf(value) ?? 0));
   const all = [...(givenByAutomation(original).get(path) ?? []), ...declared];

@@ -4,8 +4,9 @@ import type { Block } from '../../../hcl/ast.js';
 import { attributeOf, blocksOf, itemOf, keyOf, stringAttribute, stringOf } from '../../../hcl/query.js';
 import type { Sighting } from '../sighting.js';
 import { argumentSightings } from './arguments.js';
+import { remoteWithoutHostname } from './hostname.js';
 import { settingsOf } from './settings.js';
-import { hostnameSighting, readerSightings } from './types.js';
+import { readerSightings } from './types.js';
 
 function backendReadBy({ labels, body }: Block): string | undefined {
   return labels[0] === 'terraform_remote_state' ? stringAttribute(body, 'backend') : undefined;
@@ -21,7 +22,7 @@ export function remoteStateSightings(block: Block): Sighting[] {
   return [
     ...readerSightings(type, block),
     ...argumentSightings(type, settingsOf(config)),
-    ...(lacksHost ? [hostnameSighting(block, config, 'safe')] : []),
+    ...(lacksHost ? [remoteWithoutHostname(block, config)] : []),
   ];
 }
 

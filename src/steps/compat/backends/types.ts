@@ -1,7 +1,7 @@
 import type { Rule } from '../../../core/finding.js';
 import type { Range } from '../../../core/range.js';
-import type { Body, ObjectExpression } from '../../../hcl/ast.js';
-import { lacking, sighting, type Repair, type Sighting } from '../sighting.js';
+import { lacking, sighting, type Sighting } from '../sighting.js';
+import { cloudHostname } from './hostname.js';
 
 const backendType: Rule = {
   id: 'backend-type',
@@ -24,16 +24,6 @@ const backendBehaviour: Rule = {
     'Look for secrets whose names end in -part-N, and move such a state elsewhere with Terraform. Move all the workspaces of one database together. Check that the profile is the identity that you mean.',
 };
 
-const cloudHostname: Rule = {
-  id: 'cloud-hostname',
-  severity: 'error',
-  title: 'A cloud block or remote backend names no host',
-  reason: 'Terraform falls back on app.terraform.io. OpenTofu has no default.',
-  example: 'terraform {\n  cloud {\n    organization = "acme"\n  }\n}',
-  remedy:
-    'The fix adds hostname = "app.terraform.io". The argument would win over TF_CLOUD_HOSTNAME, so it needs review when a file of the estate names that variable, or a cloud block takes its organization from the environment. If you set that variable outside the estate, waive the finding.',
-};
-
 export const remoteExecution: Rule = {
   id: 'remote-execution',
   severity: 'warning',
@@ -47,10 +37,6 @@ export const remoteExecution: Rule = {
 export const TYPE_RULES = [backendType, backendBehaviour, cloudHostname, remoteExecution];
 
 const MISSING = new Set(['oci', 'artifactory', 'atlas', 'azure', 'etcd', 'etcdv3', 'manta', 'swift']);
-
-export function isHosted(type: string): boolean {
-  return type === 'cloud' || type === 'remote';
-}
 
 /** What holds for whoever reads a state from this kind of backend. */
 export function readerSightings(type: string, at: Range): Sighting[] {
@@ -67,17 +53,11 @@ export function ownerSightings(type: string, at: Range): Sighting[] {
   }
   const message =
     'If this workspace uses remote execution, the service chooses the engine and may go on running Terraform.';
-  return isHosted(type) ? [sighting(remoteExecution, at, message)] : [];
+  return type === 'cloud' || type === 'remote' ? [sighting(remoteExecution, at, message)] : [];
 }
 
 export function profileSighting(at: Pick<Range, 'start'>): Sighting {
   const message =
     'A pipeline sets AWS_ACCESS_KEY_ID too. Terraform before 1.7 prefers those keys, and OpenTofu prefers this profile.';
   return sighting(backendBehaviour, at, message, { since: 's3ProfileFirst' });
-}
-
-export function hostnameSighting(at: Range, of: Body | ObjectExpression, safety: Repair['safety']): Sighting {
-  const change = { set: 'hostname', value: 'app.terraform.io' };
-  const repair = { summary: 'Add hostname = "app.terraform.io"', safety, member: { of, change } };
-  return sighting(cloudHostname, at, 'OpenTofu has no default hostname, so it has to be given.', { repair });
 }

@@ -1,7 +1,7 @@
 import type { Rule } from '../../../core/finding.js';
 import type { Range } from '../../../core/range.js';
 import type { Block, Body, GetAttribute } from '../../../hcl/ast.js';
-import { attributeOf } from '../../../hcl/query.js';
+import { attributeOf, isNull } from '../../../hcl/query.js';
 import { lacking, type Sighting } from '../sighting.js';
 
 const ephemeralValues: Rule = {
@@ -42,7 +42,7 @@ export function applyingSightings(node: GetAttribute): Sighting[] {
 export function writeOnlySightings(body: Body): Sighting[] {
   const own = body.attributes
     .filter(({ name }) => name.endsWith('_wo'))
-    .filter(({ value }) => !(value.kind === 'literal' && value.value === null))
+    .filter(({ value }) => !isNull(value))
     .map((attribute) =>
       lacking(writeOnlyArgument, attribute, `The write-only argument ${attribute.name}`, {
         needs: 'ephemeralValues',

@@ -2,7 +2,7 @@ import type { Feature } from '../../../core/features.js';
 import type { Rule } from '../../../core/finding.js';
 import { textOf } from '../../../core/range.js';
 import type { Call } from '../../../hcl/ast.js';
-import { withoutParentheses } from '../../../hcl/query.js';
+import { isNull, withoutParentheses } from '../../../hcl/query.js';
 import { expressionsIn, referenceOf } from '../../../hcl/walk.js';
 import { lacking, sighting, type Sighting } from '../sighting.js';
 import { ephemeralUse } from './ephemeral.js';
@@ -130,8 +130,7 @@ function unknownSensitivity(call: Call, { top, block, argument }: ExpressionSite
 }
 
 function containsNull(call: Call): Sighting[] {
-  const value = call.args[1];
-  if (value?.kind !== 'literal' || value.value !== null) return [];
+  if (!isNull(call.args[1])) return [];
   return [lacking(functionArgument, call, 'null as the value of contains()', { needs: 'containsNull' })];
 }
 

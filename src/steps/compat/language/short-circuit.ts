@@ -2,7 +2,7 @@ import { memoize } from '../../../core/collections.js';
 import type { Rule } from '../../../core/finding.js';
 import { configurationOf, type Module } from '../../../estate/module.js';
 import type { Binary, Expression } from '../../../hcl/ast.js';
-import { attributeOf, blocksOf, withoutParentheses } from '../../../hcl/query.js';
+import { attributeOf, blocksOf, isNull, withoutParentheses } from '../../../hcl/query.js';
 import { childrenOf, referenceOf } from '../../../hcl/walk.js';
 import { sighting, type Sighting } from '../sighting.js';
 import type { Site } from './site.js';
@@ -59,10 +59,6 @@ export function shortCircuitSightings(
     if (guard !== undefined) guards.add(guard);
   }
   return found;
-}
-
-function isNull(expression: Expression | undefined): boolean {
-  return expression?.kind === 'literal' && expression.value === null;
 }
 
 function nameOfReference(expression: Expression): string | undefined {

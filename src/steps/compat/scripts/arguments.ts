@@ -38,7 +38,7 @@ const cliOldArgument: Rule = {
     'The fix writes -auto-approve and drops the plugin flags. Turning a directory into -chdir needs review, because the local state, the variable files and every relative path are then looked for in that directory.',
 };
 
-export const ARGUMENT_RULES = [cliCommand, cliFlag, cliOldArgument];
+export const CLI_ARGUMENT_RULES = [cliCommand, cliFlag, cliOldArgument];
 
 const MISSING_COMMANDS = new Set(['modules', 'query', 'rpcapi', 'stacks', 'state identities']);
 

@@ -26,6 +26,7 @@ export interface CommandLine {
   readonly workspaces: readonly string[];
 }
 
+const PROGRAMS = new Set(['terraform', 'tofu', 'terragrunt']);
 const GROUPS = new Set(['state', 'providers', 'workspace']);
 const TAKES_VALUE = new Set(
   (
@@ -55,9 +56,7 @@ function concerned({ known, possible }: Served): readonly string[] {
 
 export const commandLinesOf = memoize((estate: Estate): readonly CommandLine[] => {
   const automation = automationOf(estate);
-  const engines = automation.commands.filter(
-    ({ program, via }) => ['terraform', 'tofu', 'terragrunt'].includes(program) && !via.includes('which'),
-  );
+  const engines = automation.commands.filter(({ program, via }) => PROGRAMS.has(program) && !via.includes('which'));
   const direct = engines.map((command): CommandLine => {
     const words = command.words.slice(1);
     const { flags, operands } = split(words);
@@ -98,7 +97,7 @@ const runBy = memoize((_estate: Estate) => new Map<Job, readonly string[]>());
 export function workspacesRunBy(estate: Estate, job: Job): readonly string[] {
   return remember(runBy(estate), job, () => {
     const automation = automationOf(estate);
-    const engines = job.commands.filter(({ program }) => ['terraform', 'tofu', 'terragrunt'].includes(program));
+    const engines = job.commands.filter(({ program }) => PROGRAMS.has(program));
     const served =
       engines.length > 0 ? engines.map((each) => automation.servedBy(each)) : [automation.servedAt(job, [])];
     return [...new Set([...new Set(served.map(concerned))].flat())];

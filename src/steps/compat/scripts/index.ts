@@ -4,7 +4,7 @@ import type { Rule } from '../../../core/finding.js';
 import { automationOf } from '../../../estate/automation/index.js';
 import type { Command, Job, Variable } from '../../../estate/automation/model.js';
 import type { Estate } from '../../../estate/estate.js';
-import { cliConfiguration } from '../files.js';
+import { cliConfiguration } from '../cli-configuration.js';
 import { sighting, type Observation, type Sighting } from '../sighting.js';
 import { argumentSightings } from './arguments.js';
 import { commandLinesOf, workspacesRunBy, type CommandLine } from './command-lines.js';

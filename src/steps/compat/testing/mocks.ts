@@ -1,7 +1,7 @@
 import type { Rule } from '../../../core/finding.js';
 import { configurationOf } from '../../../estate/module.js';
 import type { Block, Body, Expression } from '../../../hcl/ast.js';
-import { attributeOf, blocksOf, keyOf, stringOf } from '../../../hcl/query.js';
+import { attributeOf, blocksOf, isNull, keyOf, stringOf } from '../../../hcl/query.js';
 import { addressOf, expressionsIn } from '../../../hcl/walk.js';
 import type { Site } from '../language/site.js';
 import { lacking, removal, sighting, type Sighting } from '../sighting.js';
@@ -116,7 +116,7 @@ function valueSightings(values: Expression | undefined, resources: readonly Bloc
 }
 
 function mayBeSet(value: Expression | undefined): boolean {
-  return value !== undefined && !(value.kind === 'literal' && value.value === null);
+  return value !== undefined && !isNull(value);
 }
 
 function isAlwaysSet(resource: Body, key: string): boolean {

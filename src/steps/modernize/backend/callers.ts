@@ -9,6 +9,7 @@ import type { Estate } from '../../../estate/estate.js';
 import { itemsAt } from '../../../formats/data.js';
 import { commandLinesOf, type CommandLine } from '../../compat/scripts/command-lines.js';
 import { Obstacle } from '../rewrite.js';
+import { placeKeyOf } from '../shared-text.js';
 import { backendFlagsOf, fitsAt, newArgumentsOf, type NewArguments } from './arguments.js';
 import { atlantisEdits, unseenWorkflows } from './atlantis.js';
 import type { Candidate } from './candidate.js';
@@ -122,7 +123,14 @@ export function patchesFor(estate: Estate, candidates: ReadonlyMap<string, Candi
       return refuse(workspaces, 'is written in a way that leaves no safe place for -var-file');
     return [{ workspaces, edits: [insert(path, last.end, ` ${written}`)] }];
   };
-  return [...lines.flatMap(patchOf), ...unseenWorkflows(estate)];
+  // Through symlinks one line may be a caller in several directories, and its edit reaches them all.
+  const places = groupBy(lines, (line) => placeKeyOf(estate.tree, line.job.file.path, startOf(line)));
+  const patches = [...places.values()].flatMap((same) => {
+    const own = same.flatMap(patchOf);
+    const isLinked = new Set(same.map(({ job }) => job.file)).size > 1;
+    return isLinked && own.length > 0 ? [...own, { workspaces: same.flatMap(servedBy), edits: [] }] : own;
+  });
+  return [...patches, ...unseenWorkflows(estate)];
 }
 
 /** Whether the variables in an `init`'s settings mean the same at a later command. */

@@ -14,8 +14,8 @@ import type { StepContext } from '../../step.js';
 import { Obstacle } from '../rewrite.js';
 import { BACKEND_EXTENSION, isFile, settingOf, varFileFor, variableFor } from './naming.js';
 
-/** By name. The value is undefined for a flag. */
-export type Settings = ReadonlyMap<string, Expression | undefined>;
+/** What one `init` is given, by name. The value is undefined for a flag. */
+export type InitSettings = ReadonlyMap<string, Expression | undefined>;
 
 export interface Candidate {
   readonly path: string;
@@ -23,7 +23,7 @@ export interface Candidate {
   readonly deployments: readonly Deployment[];
   readonly files: readonly Document[];
   /** What each distinct `init` is given, credentials aside. */
-  readonly inits: readonly Settings[];
+  readonly inits: readonly InitSettings[];
   readonly obstacle: Obstacle | undefined;
 }
 
@@ -37,11 +37,12 @@ export function candidateAt(
   const backend = backendOf(module);
   const doubt = deployments.find((each) => each.doubt?.about === 'backend')?.doubt;
   const entries = deployments.flatMap(({ backendConfig }) => backendConfig).filter((entry) => !isSecretSetting(entry));
-  if (!backend || /^(cloud|remote)$/.test(backend.type) || (entries.length === 0 && !doubt)) return undefined;
+  // A cloud block takes no -backend-config.
+  if (!backend || backend.type === 'cloud' || (entries.length === 0 && !doubt)) return undefined;
 
   const read = (entry: string): ReturnType<typeof readDocument> => readDocument(estate.tree, joinPath(path, entry));
   const documents = sortedUnique(entries.filter(isFile)).map(read);
-  const inits = [...groupBy(deployments, backendKeyOf).values()].map(([first]): Settings => {
+  const inits = [...groupBy(deployments, backendKeyOf).values()].map(([first]): InitSettings => {
     const given = (first?.backendConfig ?? []).filter((entry) => !isSecretSetting(entry));
     return new Map(
       given.flatMap((entry): [string, Expression | undefined][] => {
@@ -63,6 +64,8 @@ export function candidateAt(
   const taken = names.map(variableFor).find((name) => declared.includes(name));
   const structured = entries.find((entry) => !isFile(entry) && /^[{[]/.test(settingOf(entry)[1]));
   const reasons = [
+    backend.type === 'remote' &&
+      'plans on the remote backend cannot be compared, so nothing could prove that the state is the same',
     doubt && `its states cannot all be told: ${doubt.reason.replace(/\.$/, '')}`,
     ...documents.map((document) =>
       isParsed(document) ? flawIn(estate.tree, document, varFiles) : `${document.path} is missing or does not parse`,

@@ -7,7 +7,7 @@ import type { Document } from '../../../estate/document.js';
 import type { Expression } from '../../../hcl/ast.js';
 import { Code, editBody, type NewItem, type Value } from '../../../hcl/edit.js';
 import { attributeOf, stringOf } from '../../../hcl/query.js';
-import type { Settings } from './candidate.js';
+import type { InitSettings } from './candidate.js';
 import { varFileFor, variableFor } from './naming.js';
 
 /** A flag's text goes through a string variable, which the backend converts as it did the flag. */
@@ -18,7 +18,7 @@ function typeOf(values: readonly (Expression | undefined)[]): string {
 }
 
 /** A setting that every `init` gives has no default, so that a forgotten var file is an error and not another state. */
-export function backendEdits({ document, block }: Backend, inits: readonly Settings[]): Edit[] {
+export function backendEdits({ document, block }: Backend, inits: readonly InitSettings[]): Edit[] {
   const names = sortedUnique(inits.flatMap((settings) => [...settings.keys()]));
   const declarations = names.map((name) => {
     const giving = inits.filter((settings) => settings.has(name));

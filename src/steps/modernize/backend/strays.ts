@@ -3,6 +3,7 @@ import { groupBy, sortedUnique } from '../../../core/collections.js';
 import { isWithin, joinPath, nameOf } from '../../../core/paths.js';
 import { CONFIG_FILE } from '../../../core/settings.js';
 import type { Estate } from '../../../estate/estate.js';
+import type { Tree } from '../../../tree/tree.js';
 import { commandLinesOf, type Flag } from '../../compat/scripts/command-lines.js';
 import { mentionsOf, type Mention } from '../../mentions.js';
 import { Obstacle } from '../rewrite.js';
@@ -28,27 +29,30 @@ export function strayCheck(estate: Estate, candidates: readonly Candidate[]): St
     ...files.map((name) => String.raw`(?<![\w.-])${name}(?![\w-])`),
     ...variables.map((name) => String.raw`\bTF_VAR_${name}\b`),
   ];
-  const lines = groupBy(commandLinesOf(estate), ({ job }) => job.file.path);
+  const { tree } = estate;
+  // A mention names the file behind a symlink.
+  const lines = groupBy(commandLinesOf(estate), ({ job }) => tree.realPath(job.file.path));
   const isUnderstood = ({ file, start }: Mention): boolean => {
     const holds = ({ name, word, value }: Flag): boolean =>
       /^(backend-config|var-file)$/.test(name) && value !== undefined && word.start <= start && start < value.end;
-    return file === CONFIG_FILE || (lines.get(file) ?? []).some(({ flags }) => flags.some(holds));
+    return file === tree.realPath(CONFIG_FILE) || (lines.get(file) ?? []).some(({ flags }) => flags.some(holds));
   };
-  const strays = mentionsOf(estate.tree, new RegExp(patterns.join('|'), 'g')).filter((each) => !isUnderstood(each));
+  const strays = mentionsOf(tree, new RegExp(patterns.join('|'), 'g')).filter((each) => !isUnderstood(each));
 
   return (members) => {
-    const stray = strays.find((mention) => members.some((member) => concerns(mention, member)));
+    const stray = strays.find((mention) => members.some((member) => concerns(tree, mention, member)));
     if (stray) return new Obstacle(`${stray.file} speaks of backend settings in a way that cannot be patched`);
     return members.map((member) => setAlready(estate, member)).find(Boolean);
   };
 }
 
-function concerns({ file, text }: Mention, { path, files, deployments }: Candidate): boolean {
+function concerns(tree: Tree, { file, text }: Mention, { path, files, deployments }: Candidate): boolean {
+  const aliases = tree.aliasesOf(file);
   return (
-    isWithin(path, file) ||
+    aliases.some((alias) => isWithin(path, alias)) ||
     text.includes(path) ||
     files.some((each) => text.includes(nameOf(each.path))) ||
-    deployments.some(({ origin }) => origin === file)
+    deployments.some(({ origin }) => aliases.includes(origin))
   );
 }
 

@@ -2,21 +2,11 @@
 import { replace, spliceInto, type Edit, type Splice } from '../../../core/edit.js';
 import { indentationAt, lineEnd, lineEndingAt, lineStart, textOf, type Range } from '../../../core/range.js';
 import type { Document } from '../../../estate/document.js';
-import type { Attribute, Block } from '../../../hcl/ast.js';
 import { indentStepOf } from '../../../hcl/edit-native.js';
 import { keepAligned, printItems } from '../../../hcl/edit.js';
 import { quote } from '../../../hcl/quote.js';
+import type { Aliased } from './blocks.js';
 import { pointAt, type Reference } from './references.js';
-import type { Shape } from './shape.js';
-
-export interface Aliased {
-  readonly document: Document;
-  readonly block: Block;
-  readonly provider: string;
-  readonly alias: string;
-  readonly aliasAttribute: Attribute;
-  readonly shape: Shape;
-}
 
 /** `wanted`, or that with a number. It is added to `taken`. */
 function claim(taken: Set<string>, wanted: string): string {

@@ -1,4 +1,5 @@
 // What provider blocks must share to be one block, and the values in which they may differ.
+import { compareText } from '../../../core/collections.js';
 import { textOf } from '../../../core/range.js';
 import type { Body, Expression } from '../../../hcl/ast.js';
 import { Code, type Value } from '../../../hcl/edit.js';
@@ -26,7 +27,7 @@ function literalOf(text: string, expression: Expression): Value | undefined {
 }
 
 function byName<T>(items: readonly T[], nameOf: (item: T) => string): T[] {
-  return items.toSorted((a, b) => Number(nameOf(a) > nameOf(b)) - Number(nameOf(a) < nameOf(b)));
+  return items.toSorted((a, b) => compareText(nameOf(a), nameOf(b)));
 }
 
 export function shapeOf(text: string, provider: Body): Shape {

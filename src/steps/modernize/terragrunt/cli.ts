@@ -1,16 +1,17 @@
 // Terragrunt's old commands, flags and variables, in the forms that the pinned release takes.
-import { spliceInto, type Splice } from '../../../core/edit.js';
+import { groupBy } from '../../../core/collections.js';
+import type { Splice } from '../../../core/edit.js';
 import { directoryOf } from '../../../core/paths.js';
 import { atLeast } from '../../../core/version.js';
-import { automationOf } from '../../../estate/automation/index.js';
-import type { Command, Job } from '../../../estate/automation/model.js';
 import { terragruntVersionOf } from '../../../estate/terragrunt/version.js';
 import { matchesIn } from '../../../formats/passage.js';
 import type { StepContext } from '../../step.js';
 import { Obstacle, type Opportunity, type Rewrite } from '../rewrite.js';
 import { terragruntCli } from '../rules.js';
+import { oncePerPlace } from '../shared-text.js';
+import { callsIn, type Call } from './calls.js';
 import { currentCommand, currentFlags } from './command-line.js';
-import { NEW_COMMANDS_SINCE, NEW_NAMES_SINCE } from './names.js';
+import { NEGATED_VARIABLES, NEW_COMMANDS_SINCE, NEW_NAMES_SINCE, VARIABLES } from './names.js';
 import { renamedVariables } from './variables.js';
 
 const OLD_FLAGS = 'The --terragrunt-* flags have new names.';
@@ -18,61 +19,66 @@ const OLD_FLAGS = 'The --terragrunt-* flags have new names.';
 export const currentCommandLines: Rewrite = {
   rule: terragruntCli,
   find(context) {
-    const { commands, jobs } = automationOf(context.estate);
-    const calls = commands.filter(({ program, via }) => program === 'terragrunt' && !via.includes('which'));
-    return [
-      ...calls.flatMap((command) => inCommand(context, command)),
-      ...jobs.flatMap((job) => flagsInVariables(context, job, calls)),
-      ...renamedVariables(context.estate).map((each) => onlyFrom(NEW_NAMES_SINCE, context, each)),
+    const { estate } = context;
+    const calls = callsIn(estate);
+    const all = [
+      ...calls.flatMap((call) => inCommand(context, call)),
+      ...[...groupBy(calls, ({ variables }) => variables).values()].flatMap((same) => flagsInVariables(context, same)),
+      ...calls.flatMap(variablesInHook),
+      ...renamedVariables(estate).map((each) => onlyFrom(NEW_NAMES_SINCE, context, each)),
     ];
+    // A command's name and its flags are two opportunities at one place.
+    return [...groupBy(all, ({ message }) => message).values()].flatMap((same) => oncePerPlace(estate.tree, same));
   },
 };
 
-function unitsRunBy({ estate }: StepContext, command: Command): string[] {
-  const { known, possible } = automationOf(estate).servedBy(command);
-  return (known.length > 0 ? known : possible).filter((path) => estate.unitAt(path));
+function proposing(call: Call, splices: readonly Splice[] | Obstacle, summary: string): Opportunity['outcome'] {
+  const edits = splices instanceof Obstacle ? splices : call.edit(splices);
+  return edits instanceof Obstacle ? edits : { summary, edits };
 }
 
-function proposing(job: Job, splices: readonly Splice[] | Obstacle, summary: string): Opportunity['outcome'] {
-  if (job.file.problem) return new Obstacle(`the file does not parse (${job.file.problem.message})`);
-  return splices instanceof Obstacle ? splices : { summary, edits: spliceInto(job.file.path, splices) };
-}
-
-function inCommand(context: StepContext, command: Command): Opportunity[] {
-  const { job, offset, words } = command;
-  const [flags, name] = [currentFlags(words), currentCommand(command)];
+function inCommand(context: StepContext, call: Call): Opportunity[] {
+  const { file, command, variables, units } = call;
+  const [flags, name] = [currentFlags(command.words), currentCommand(command, variables)];
   const isDue = (splices: Splice[] | Obstacle): boolean => splices instanceof Obstacle || splices.length > 0;
   if (!isDue(flags) && !isDue(name)) return [];
-  const place = { file: job.file.path, offset, workspaces: unitsRunBy(context, command) };
+  const place = { file, offset: command.offset, workspaces: units };
   const renamed = onlyFrom(NEW_COMMANDS_SINCE, context, {
     ...place,
     message: 'This Terragrunt command has a new form.',
     // The new command may not take a flag that has no new name.
-    outcome: proposing(job, flags instanceof Obstacle ? flags : name, 'Use the current command'),
+    outcome: proposing(call, flags instanceof Obstacle ? flags : name, 'Use the current command'),
   });
-  const reflagged = { ...place, message: OLD_FLAGS, outcome: proposing(job, flags, 'Use the current flags') };
+  const reflagged = { ...place, message: OLD_FLAGS, outcome: proposing(call, flags, 'Use the current flags') };
   if (name instanceof Obstacle) return [renamed];
   return [...(isDue(name) ? [renamed] : []), ...(isDue(flags) ? [onlyFrom(NEW_NAMES_SINCE, context, reflagged)] : [])];
 }
 
-/** `ARGS="--terragrunt-non-interactive"`, where a Terragrunt command of the job uses `$ARGS`. */
-function flagsInVariables(context: StepContext, job: Job, calls: readonly Command[]): Opportunity[] {
-  return job.variables.flatMap(({ key, value }) => {
+/** `ARGS="--terragrunt-non-interactive"`, where one of the calls, which share their variables, uses `$ARGS`. */
+function flagsInVariables(context: StepContext, calls: readonly Call[]): Opportunity[] {
+  return (calls[0]?.variables ?? []).flatMap(({ key, value }) => {
     const flags = matchesIn(value, /(?<![\w-])--terragrunt-[\w-]+/g);
+    if (flags.length === 0) return [];
     const reference = new RegExp(`\\$\\{?${key.replace(/\W/g, '_')}\\b`);
-    const users = (flags.length > 0 ? calls : []).filter(
-      (call) => call.job === job && call.words.some(({ text }) => reference.test(text)),
-    );
-    if (users.length === 0) return [];
-    const workspaces = users.flatMap((command) => unitsRunBy(context, command));
-    const outcome = proposing(job, currentFlags(flags), 'Use the current flags');
+    const users = calls.filter(({ command }) => command.words.some(({ text }) => reference.test(text)));
+    const [first] = users;
+    if (!first) return [];
     return onlyFrom(NEW_NAMES_SINCE, context, {
-      file: job.file.path,
+      file: first.file,
       offset: value.start,
       message: OLD_FLAGS,
-      workspaces,
-      outcome,
+      workspaces: users.flatMap(({ units }) => units),
+      outcome: proposing(first, currentFlags(flags), 'Use the current flags'),
     });
+  });
+}
+
+function variablesInHook({ isHook, file, variables, units }: Call): Opportunity[] {
+  return (isHook ? variables : []).flatMap(({ key, name }) => {
+    const current = VARIABLES.get(key) ?? NEGATED_VARIABLES.get(key);
+    if (current === undefined) return [];
+    const outcome = new Obstacle('a hook sets it, and the unit that the hook runs may read it by its old name');
+    return { file, offset: name.start, message: `${key} is now ${current}.`, workspaces: units, outcome };
   });
 }
 

@@ -1,6 +1,6 @@
 // One Terragrunt command line in its current form.
 import type { Splice } from '../../../core/edit.js';
-import type { Command } from '../../../estate/automation/model.js';
+import type { Command, Variable } from '../../../estate/automation/model.js';
 import { groupsIn, type Passage } from '../../../formats/passage.js';
 import { Obstacle } from '../rewrite.js';
 import { COMMANDS, FLAGS, FOR_ALL, FOR_ANY_COMMAND, NEEDS_RUN, SHORTCUT, takesValue } from './names.js';
@@ -19,8 +19,11 @@ export function currentFlags(words: readonly Passage[]): Splice[] | Obstacle {
   return splices;
 }
 
-/** Empty when the command is current already. */
-export function currentCommand({ words: [program, ...all], job, offset }: Command): Splice[] | Obstacle {
+/** Empty when the command is current already. `variables` are those in its scope. */
+export function currentCommand(
+  { words: [program, ...all], offset }: Omit<Command, 'job'>,
+  variables: readonly Variable[],
+): Splice[] | Obstacle {
   const words = all.filter(
     (_, index) => !/^-[\w-]+$/.test(all[index - 1]?.text ?? '') || !takesValue(all[index - 1]?.text ?? ''),
   );
@@ -28,7 +31,7 @@ export function currentCommand({ words: [program, ...all], job, offset }: Comman
   if (!name) return [];
   const splices = rewritten(name, next, words);
   const isShared =
-    program.start !== offset && job.variables.some(({ value }) => value.start <= name.start && name.end <= value.end);
+    program.start !== offset && variables.some(({ value }) => value.start <= name.start && name.end <= value.end);
   return isShared && !(splices instanceof Obstacle) && splices.length > 0
     ? new Obstacle('the command stands in a variable, and its new form depends on the arguments of each use')
     : splices;

@@ -7,6 +7,7 @@ import type { Estate } from '../../../estate/estate.js';
 import { pipelineSettingsOf } from '../../../estate/terragrunt/pipeline-settings.js';
 import { mentionsOf, type Mention } from '../../mentions.js';
 import { Obstacle, type Opportunity } from '../rewrite.js';
+import { placeKeyOf } from '../shared-text.js';
 import { NEGATED_VARIABLES, VARIABLES } from './names.js';
 
 /** `secrets.NAME` and `vars.NAME` are kept by the CI system, under a name of the user's choosing. */
@@ -44,7 +45,7 @@ function editsFor(
   const definitions = automation.jobs.flatMap((job) =>
     automation.definitionsOf(job, old).map(({ variable }) => ({ job, variable })),
   );
-  const informed = new Set(definitions.map(({ job }) => job.file.path));
+  const informed = new Set(definitions.map(({ job }) => estate.tree.realPath(job.file.path)));
   const stranger = own.find(({ file }) => !informed.has(file));
   if (stranger) return new Obstacle(`${stranger.file} names it too, and may be given it from elsewhere`);
   const clash = mentions.get(current)?.find(({ file }) => informed.has(file));
@@ -55,10 +56,14 @@ function editsFor(
   const edits = own.map((mention) => replace(mention.file, mention, current));
   if (!NEGATED_VARIABLES.has(old)) return edits;
 
-  const values = pipelineSettingsOf(estate, [old]).flatMap(({ job, value }) =>
-    value && /^(true|false)$/.test(value.text) ? [replace(job.file.path, value, String(value.text === 'false'))] : [],
+  const values = new Map(
+    pipelineSettingsOf(estate, [old]).flatMap(({ job: { file }, value }) =>
+      value && /^(true|false)$/.test(value.text)
+        ? [[placeKeyOf(estate.tree, file.path, value.start), replace(file.path, value, String(value.text === 'false'))]]
+        : [],
+    ),
   );
-  return values.length === own.length
-    ? [...edits, ...values]
+  return values.size === own.length
+    ? [...edits, ...values.values()]
     : new Obstacle('the new variable means the opposite, and this one is not simply set to true or false');
 }

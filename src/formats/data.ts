@@ -50,11 +50,13 @@ export function entriesOf(node: DataNode | undefined): readonly Entry[] {
 }
 
 export function entryOf(node: DataNode | undefined, key: string): Entry | undefined {
-  return entriesOf(node).find((entry) => entry.key.text === key);
+  return node?.kind === 'mapping' ? node.entries.find((entry) => entry.key.text === key) : undefined;
 }
 
 export function nodeAt(node: DataNode | undefined, ...keys: string[]): DataNode | undefined {
-  return keys.reduce((parent, key) => entryOf(parent, key)?.value, node);
+  let found = node;
+  for (const key of keys) found = entryOf(found, key)?.value;
+  return found;
 }
 
 export function scalarAt(node: DataNode | undefined, ...keys: string[]): Scalar | undefined {

@@ -34,7 +34,14 @@ export interface ShellScript {
   readonly problem: Problem | undefined;
 }
 
+/** The library reads a word's parts again when asked for them, and only these can hold a command. */
+const MAY_HOLD_COMMAND = /[(`]|\$\{[\s|]/;
+/** One pair of quotes around the whole word, and nothing to unescape. */
+const SIMPLY_QUOTED = /^(?:"[^"\\]+"|'[^']+')$/;
+const OWN_SCOPE = new Set(['Subshell', 'Function', 'CommandExpansion', 'ProcessSubstitution']);
+
 export function parseShell(written: Passage, start: readonly string[] = []): ShellScript {
+  const { parse, forEachChild } = unbash();
   const source = replaced(written, /\r(?=\n)/g, () => '');
   const commands: SimpleCommand[] = [];
   const assignments: Assignment[] = [];
@@ -55,15 +62,19 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
     );
     const body = redirects.find((redirect) => redirect.type === 'HereDoc')?.body;
     commands.push({ words, route, within, input: body && slice(source, body.pos, body.end) });
+    const program = words[0]?.text;
+    if (program !== 'cd' && program !== 'pushd' && program !== 'popd') return;
     const target = words.slice(1).find(({ text }) => !/^-./.test(text))?.text;
-    if (name.value === 'popd' || (name.value === 'cd' && target === '-')) {
+    if (program === 'popd' || (program === 'cd' && target === '-')) {
       [route = start, ...earlier] = earlier;
-    } else if (name.value === 'cd' || name.value === 'pushd') {
+    } else {
       earlier = [route, ...earlier];
       route = [...route, target ?? '~'];
     }
   };
-  const visit = (node: Unbash.SyntaxNode, depth = 0): void => {
+  let depth = 0;
+  const visit = (node: Unbash.SyntaxNode): void => {
+    if (node.type === 'Word' && !MAY_HOLD_COMMAND.test(node.text)) return;
     if (depth > MAX_NESTING_DEPTH) throw new Error(TOO_DEEP);
     // Positions inside escaped backticks refer to a decoded copy.
     if (node.type === 'Script' && node.source !== undefined) return;
@@ -74,18 +85,17 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
       for (const word of node.wordlist ?? [])
         assignments.push({ name: wordOf(source, node.name), value: wordOf(source, word) });
     }
-    const outside = { route, earlier, within };
+    const outside = OWN_SCOPE.has(node.type) ? { route, earlier, within } : undefined;
     if (node.type === 'Function') within = node.name.value;
-    unbash().forEachChild(node, (child) => {
-      visit(child, depth + 1);
-    });
+    depth++;
+    forEachChild(node, visit);
+    depth--;
     if (node.type === 'Command') run(node);
-    if (/^(Subshell|Function|CommandExpansion|ProcessSubstitution)$/.test(node.type))
-      ({ route, earlier, within } = outside);
+    if (outside) ({ route, earlier, within } = outside);
   };
 
   try {
-    visit(unbash().parse(source.text));
+    visit(parse(source.text));
   } catch (error) {
     problem = { message: messageOf(error), offset: source.start };
   }
@@ -93,6 +103,8 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
 }
 
 function wordOf(source: Passage, word: Unbash.Word): Passage {
+  if (!/["'\\]/.test(word.text)) return slice(source, word.pos, word.end);
+  if (SIMPLY_QUOTED.test(word.text)) return slice(source, word.pos + 1, word.end - 1);
   const drop = (start: number, end = start + 1): Splice => ({ start: start - word.pos, end: end - word.pos, text: '' });
   const escapesIn = ({ pos, text }: { pos: number; text: string }, pattern: RegExp): Splice[] =>
     Array.from(text.matchAll(pattern), ({ index, 0: escape }) =>
@@ -105,7 +117,5 @@ function wordOf(source: Passage, word: Unbash.Word): Passage {
     const inside = part.parts.flatMap((child) => (child.type === 'Literal' ? escapesIn(child, /\\["$`\\\n]/g) : []));
     return [drop(part.pos), ...inside, drop(part.end - 1)];
   };
-  const whole = slice(source, word.pos, word.end);
-  if (!/["'\\]/.test(word.text)) return whole;
-  return rewritten(whole, word.parts?.flatMap(quotingOf) ?? escapesIn(word, /\\./gs));
+  return rewritten(slice(source, word.pos, word.end), word.parts?.flatMap(quotingOf) ?? escapesIn(word, /\\./gs));
 }

@@ -1,4 +1,5 @@
 import type * as Yaml from 'yaml';
+import { memoize } from '../core/collections.js';
 import { messageOf } from '../core/errors.js';
 import { MAX_NESTING_DEPTH, MAX_YAML_ALIASES, TOO_DEEP } from '../core/limits.js';
 import { nextLineStart } from '../core/range.js';
@@ -12,6 +13,9 @@ const MAX_EXPANSION = MAX_YAML_ALIASES * 100;
 export function parseYaml(text: string): Data {
   return parseYamlIn(passageAt(text));
 }
+
+/** Remembered for as long as the file is not edited. */
+export const parseYamlFile = memoize(({ text }: { readonly text: string }): Data => parseYaml(text));
 
 /** YAML that stands inside another file, such as a string in Helm values. */
 export function parseYamlIn(source: Passage): Data {

@@ -49,7 +49,7 @@ const read = memoize((source: TextFile): AutomationFile | undefined => {
       variables: found.variables,
       problem: failure,
     };
-    for (const command of found.commands) commands.push({ ...command, job });
+    for (const command of found.commands) commands.push(Object.assign(command, { job }));
     jobs.push(job);
     if (surface.kind === 'shell') file.problem ??= failure;
   }

@@ -3,7 +3,7 @@ import { groupBy, memoize, remember, sortedUnique } from '../../core/collections
 import { directoryOf, isWithin } from '../../core/paths.js';
 import type { Estate } from '../estate.js';
 import { edgesFrom, type Edge } from './calls.js';
-import { automationFilesIn } from './files.js';
+import { automationFileAt, automationFilesIn } from './files.js';
 import type { AutomationFile, Command, Job, Variable } from './model.js';
 import { advance, ANYWHERE, expand, matcherOf } from './places.js';
 
@@ -47,8 +47,24 @@ function routeOf({ route, words }: Command): readonly string[] {
   return flag ? [...route, DIRECTORY_FLAG.exec(flag.text)?.[1] ?? words[index + 1]?.text ?? '.'] : route;
 }
 
-/** Parsing is remembered for each file, so asking again about an edited estate is cheap. */
+/** The latest answer for an estate, under any edits: those keep its list of workspaces. */
+const latest = new WeakMap<Estate['workspaces'], { named: readonly AutomationFile[]; automation: Automation }>();
+
+/** The same object for as long as no edit touches one of its files. */
 export const automationOf = memoize((estate: Estate): Automation => {
+  const named = automationFilesIn(estate.tree);
+  const earlier = latest.get(estate.workspaces);
+  const isUnchanged =
+    earlier?.named.length === named.length &&
+    earlier.automation.files.every(
+      (file, index) => file === (named[index] ?? automationFileAt(estate.tree, file.path)),
+    );
+  const automation = isUnchanged ? earlier.automation : connect(estate, named);
+  latest.set(estate.workspaces, { named, automation });
+  return automation;
+});
+
+function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
   const incoming = new Map<Job, Edge[]>();
   const workspaces = estate.workspaces.map(({ path }) => path);
   const configured = new Set([...workspaces, ...estate.directories]);
@@ -88,7 +104,6 @@ export const automationOf = memoize((estate: Estate): Automation => {
   const resolve = (job: Job, route: readonly string[], seen = new Set<Job>()): string[] =>
     route.reduce<string[]>((from, step) => advance(from, valuesOf(job, step)), [...new Set(startsOf(job, seen))]);
 
-  const named = automationFilesIn(estate.tree);
   const files = new Set(named);
   const edges: Edge[] = [];
   for (const file of files) {
@@ -143,10 +158,10 @@ export const automationOf = memoize((estate: Estate): Automation => {
     definitionsOf: (job, key) => definitionsOf(job, key),
     valuesOf: (job, text) => valuesOf(job, text),
     directoriesOf: (command) => resolve(command.job, routeOf(command)),
-    servedBy: (command) => servedAt(command.job, routeOf(command), isRecursive(command)),
+    servedBy: memoize((command) => servedAt(command.job, routeOf(command), isRecursive(command))),
     servedAt,
   };
-});
+}
 
 /** An Atlantis workflow runs in the projects that name it. The server may assign it to others. */
 function projectDirectoriesOf({ atlantisProjects }: Estate, { names }: Job): string[] {

@@ -4,7 +4,7 @@ import { directoryOf, joinPath } from '../../core/paths.js';
 export const ANYWHERE = '*';
 
 /** Marks a path that counts from the estate's root. No real path holds it. */
-const ROOT = '\0';
+export const ROOT = '\0';
 const MAX_ALTERNATIVES = 500;
 const EXPANSION =
   /\$\{(\w+)(?:[^{}]|\{[^{}]*\})*\}|\$(\w+|[@*])|\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|`[^`]*`|\{\}/;

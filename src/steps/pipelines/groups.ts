@@ -1,5 +1,6 @@
-import { compareText, groupBy, sortedUnique } from '../../core/collections.js';
+import { compareText, groupBy, memoize, sortedUnique } from '../../core/collections.js';
 import type { Settings } from '../../core/settings.js';
+import type { Job } from '../../estate/automation/model.js';
 import type { Estate } from '../../estate/estate.js';
 import { partition } from './partition.js';
 import { isRunByHand, plansSomewhere } from './runners.js';
@@ -16,30 +17,35 @@ export function runnerGroupsOf(estate: Estate, settings: Settings): string[][] {
   const scope = scopeOf(estate, settings, () => true);
   const { automation } = scope;
   const { join, leaderOf } = partition<string>();
-  const members: string[] = [];
-  const bind = (workspaces: readonly string[], ...keys: string[]): void => {
-    members.push(...workspaces);
-    for (const each of [...workspaces, ...keys]) join(each, workspaces[0] ?? each);
+  // Many commands share one list, which need only be joined once.
+  const joined = new Set<readonly string[]>();
+  const bind = (lists: readonly (readonly string[])[], keys: readonly string[] = []): void => {
+    const first = lists.find((list) => list.length > 0)?.[0];
+    if (first === undefined) return;
+    for (const list of lists) {
+      for (const each of joined.has(list) ? list.slice(0, 1) : list) join(each, first);
+      joined.add(list);
+    }
+    for (const key of keys) join(key, first);
   };
 
-  for (const { known, sites } of survey(scope)) if (!sites.every(suitsBothEngines)) bind(known);
+  for (const { known, sites } of survey(scope)) if (!sites.every(suitsBothEngines)) bind([known]);
+  // Terragrunt and Atlantis workflows can select the engine for each workspace.
+  const planningIn = memoize((job: Job) =>
+    job.isAtlantisWorkflow ? [] : job.commands.filter((each) => each.program !== 'terragrunt' && plansSomewhere(each)),
+  );
   for (const job of automation.jobs) {
     const reach = isRunByHand(job) ? [job] : automation.reachOf(job);
-    // Terragrunt and Atlantis workflows can select the engine for each workspace.
-    const commands = reach
-      .filter(({ isAtlantisWorkflow }) => !isAtlantisWorkflow)
-      .flatMap((each) => each.commands)
-      .filter((command) => plansSomewhere(command) && command.program !== 'terragrunt');
+    const commands = reach.flatMap(planningIn);
     const images = reach.flatMap(({ file, images: used }) =>
       used.filter(({ text }) => /terraform|opentofu/.test(text)).map(({ start }) => `\0${file.path}:${start}`),
     );
     const words = commands.map((command) => `\0${command.job.file.path}:${command.words[0].start}`);
     bind(
-      commands.flatMap((command) => automation.servedBy(command).known),
-      ...images,
-      ...words,
+      commands.map((command) => automation.servedBy(command).known),
+      [...images, ...words],
     );
   }
-  const groups = groupBy(sortedUnique(members), leaderOf);
+  const groups = groupBy(sortedUnique([...joined].flat()), leaderOf);
   return [...groups.values()].filter((group) => group.length > 1).sort(([a = ''], [b = '']) => compareText(a, b));
 }

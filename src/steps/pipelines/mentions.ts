@@ -2,7 +2,9 @@
 import { groupBy, memoize } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
 import type { Rule } from '../../core/finding.js';
-import { lineEnd, lineStart, type Range } from '../../core/range.js';
+import { nameOf } from '../../core/paths.js';
+import { lineEnd, lineStart, nextLineStart, type Range } from '../../core/range.js';
+import type { Automation } from '../../estate/automation/index.js';
 import type { Job } from '../../estate/automation/model.js';
 import { ENGINE_ARGUMENT } from '../../estate/automation/wrappers.js';
 import type { TextFile } from '../../tree/text-file.js';
@@ -105,15 +107,28 @@ interface Mention {
 }
 
 export const mentionsOf = memoize(({ text }: Pick<TextFile, 'text'>): Mention[] => {
-  const lines = new Set(Array.from(text.matchAll(CANDIDATE), ({ index }) => lineStart(text, index)));
+  CANDIDATE.lastIndex = 0;
   const mentions: Mention[] = [];
-  for (const start of lines) {
+  for (let match = CANDIDATE.exec(text); match; match = CANDIDATE.exec(text)) {
+    const start = lineStart(text, match.index);
+    CANDIDATE.lastIndex = nextLineStart(text, match.index);
     const line = text.slice(start, Math.min(lineEnd(text, start), start + 1000));
     const sign = PROSE_LINE.test(line) ? undefined : SIGNS.find(({ pattern }) => pattern.test(line));
     if (sign && !sign.unless?.test(text) && !(sign.once && mentions.some((earlier) => earlier.sign === sign)))
       mentions.push({ offset: start + line.search(/\S/), sign });
   }
   return mentions;
+});
+
+/** By file name: the paths that jobs run, or give to an interpreter. */
+const startedIn = memoize(({ commands }: Automation) => {
+  const started = commands.flatMap(({ program, words, job }) =>
+    (INTERPRETER.test(program) ? words : [words[0]]).map(({ text }) => ({
+      job,
+      path: text.replace(/^(\.\.?\/)+/, ''),
+    })),
+  );
+  return groupBy(started, ({ path }) => nameOf(path));
 });
 
 /** `sites` are reported already, so their lines are not. A mention that a job is shown to run holds that job. */
@@ -126,12 +141,8 @@ export function mentionSites({ estate, automation }: Scope, sites: readonly Site
   const parsed = new Map(automation.files.map((file) => [file.path, file]));
   const everywhere = mayServe(everyWorkspace(estate));
   const runnersOf = (file: string): Job[] =>
-    automation.commands
-      .filter(({ program, words }) =>
-        (INTERPRETER.test(program) ? words : words.slice(0, 1)).some(({ text }) =>
-          `/${file}`.endsWith(`/${text.replace(/^(\.\.?\/)+/, '')}`),
-        ),
-      )
+    (startedIn(automation).get(nameOf(file)) ?? [])
+      .filter(({ path }) => `/${file}`.endsWith(`/${path}`))
       .map(({ job }) => job);
 
   return estate.tree.files.flatMap((file) => {
@@ -142,7 +153,7 @@ export function mentionSites({ estate, automation }: Scope, sites: readonly Site
     if (!source || mentions.length === 0) return [];
     const lines = new Set(covered.get(file)?.map(({ offset }) => lineStart(source.text, offset)));
     const serves = /\.(tf|hcl|tftpl)$/.test(file) ? mayServe(estate.readersOf(file)) : everywhere;
-    const callers = known ? [] : runnersOf(file);
+    const callers = known || !mentions.some(({ sign }) => sign.runs) ? [] : runnersOf(file);
     return mentions.flatMap(({ offset, sign }): Site[] => {
       const isHere = ({ start, end }: Range): boolean => start <= lineEnd(source.text, offset) && offset < end;
       const inScript = known?.jobs.filter(({ scripts }) => scripts.some(({ text }) => isHere(text))) ?? [];

@@ -1,4 +1,5 @@
 // A Terraform version number is never carried across: wherever it is defined, it becomes the target.
+import { memoize } from '../../core/collections.js';
 import { replace, type Edit } from '../../core/edit.js';
 import { lineEnd, lineStart, type Range } from '../../core/range.js';
 import type { Job, Variable } from '../../estate/automation/model.js';
@@ -77,10 +78,11 @@ function readersOf({ file }: Job, { name, value }: Variable): Job[] {
   );
 }
 
-export function sourceOf({ file, node, scripts, images }: Job): string {
+/** All the text of a job, for plain searches. */
+export const sourceOf = memoize(({ file, node, scripts, images }: Job): string => {
   const parts = [...scripts.map(({ text }) => text), ...images].map(({ text }) => text);
   return [node ? file.text.slice(node.start, node.end) : '', ...parts].join('\n');
-}
+});
 
 /** Renovate would otherwise raise the number to Terraform's newest. Its comment stands on the line or above it. */
 export function renovateHintAt(file: string, text: string, offset: number): Edit[] {

@@ -8,7 +8,8 @@ import { indentationAt, lineEndingAt, lineStart } from '../../../core/range.js';
 import { addItem, overwrite } from '../../../formats/data-edit.js';
 import { itemsAt, nodeAt, scalarAt, scalarsAt, type Mapping } from '../../../formats/data.js';
 import { parseJsonData } from '../../../formats/json.js';
-import { parseYaml } from '../../../formats/yaml.js';
+import { parseYamlFile } from '../../../formats/yaml.js';
+import type { TextFile } from '../../../tree/text-file.js';
 import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
 
 const updateBot: Rule = {
@@ -35,14 +36,15 @@ export const bots: Patcher = {
     );
     return paths.flatMap((path) => {
       const read = RENOVATE.test(path) ? renovate : DEPENDABOT.test(path) ? dependabot : undefined;
-      const text = read && valueOf(tree.read(path))?.text;
-      return read && text !== undefined ? read(scope, path, text) : [];
+      const source = read && valueOf(tree.read(path));
+      return source ? read(scope, source) : [];
     });
   },
 };
 
-function dependabot({ estate }: Scope, file: string, text: string): Site[] {
-  const { documents, problem } = parseYaml(text);
+function dependabot({ estate }: Scope, source: TextFile): Site[] {
+  const { path: file, text } = source;
+  const { documents, problem } = parseYamlFile(source);
   if (problem && /package-ecosystem:\W*terraform/.test(text)) {
     return [
       {
@@ -76,7 +78,7 @@ function dependabot({ estate }: Scope, file: string, text: string): Site[] {
   });
 }
 
-function renovate({ estate }: Scope, file: string, text: string): Site[] {
+function renovate({ estate }: Scope, { path: file, text }: TextFile): Site[] {
   if (text.includes('registry.opentofu.org') || estate.directories.length === 0) return [];
   const [root] = parseJsonData(text).documents;
   const enabled = scalarsAt(root, 'enabledManagers');

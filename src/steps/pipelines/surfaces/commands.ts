@@ -1,3 +1,4 @@
+import { memoize } from '../../../core/collections.js';
 import type { Rule } from '../../../core/finding.js';
 import { joinPath } from '../../../core/paths.js';
 import type { Command, Job } from '../../../estate/automation/model.js';
@@ -82,9 +83,10 @@ function sharedVariableSite({ automation }: Scope, { job, words: [word], through
 
 /** A job may tell the script or the Make target that it runs which program to use. */
 function inheritedProgramsOf({ automation }: Scope, job: Job): Site[] {
-  const keys = new Set(
-    job.commands.flatMap(({ through, words }) => [...through, ...[referenceIn(words[0].text) ?? []].flat()]),
-  );
+  const keys = new Set<string>();
+  for (const { through, words } of job.commands) {
+    for (const key of [...through, referenceIn(words[0].text)]) if (key !== undefined) keys.add(key);
+  }
   return [...keys]
     .flatMap((key) => automation.definitionsOf(job, key))
     .filter(({ job: owner, variable }) => owner.file !== job.file && programOf(variable.value) === 'terraform')
@@ -92,7 +94,8 @@ function inheritedProgramsOf({ automation }: Scope, job: Job): Site[] {
 }
 
 /** Commands that are handed to a program which we do not know, or kept in a variable that we do not see run. */
-function wrappedCallsIn(job: Job): Site[] {
+const wrappedCallsIn = memoize((job: Job): Site[] => {
+  if (!job.file.text.includes('terraform')) return [];
   const starts = job.commands.map(({ words }) => words[0].start);
   const isOpen = ({ start, end }: Passage): boolean => !starts.some((each) => start <= each && each < end);
   const isLine = ({ text }: Passage): boolean =>
@@ -106,10 +109,9 @@ function wrappedCallsIn(job: Job): Site[] {
     const message = `This passes a terraform command to ${program}, which may or may not run it. If it does, write tofu there.`;
     return word ? [siteIn(job, manualCaller, word.start, { message })] : [];
   });
-  const source = sourceOf(job);
   const kept = job.variables.filter(
     ({ key, value, isScript }) =>
-      !isScript && /cmd|command/i.test(key) && isLine(value) && isOpen(value) && source.includes(key),
+      !isScript && /cmd|command/i.test(key) && isLine(value) && isOpen(value) && sourceOf(job).includes(key),
   );
   return [
     ...passed,
@@ -119,4 +121,4 @@ function wrappedCallsIn(job: Job): Site[] {
       }),
     ),
   ];
-}
+});

@@ -17,6 +17,7 @@ const terraformDownload: Rule = {
   remedy: 'The fix changes the address, the version and the file names, and unpacks tofu alone.',
 };
 
+const MAY_DOWNLOAD = /releases\.hashicorp\.com|\.zip/;
 const RELEASES = /(?:https?:\/\/)?releases\.hashicorp\.com\/terraform\//g;
 const OPENTOFU_RELEASES = 'https://github.com/opentofu/opentofu/releases/download/v';
 const VERSION = String.raw`(?:\d[\w.-]*?|\$\{[^}]+\}|\$\w+?|\$\([^)]*\)|\*)`;
@@ -31,7 +32,10 @@ const PLACES_FILES = /^(mv|cp|install|chmod|chown|ln|rm|unzip|test|\[|ls|strip)$
 
 export const downloads: Patcher = {
   rules: [terraformDownload],
-  sitesIn: (scope) => scope.automation.jobs.flatMap((job) => siteOf(scope, job)),
+  sitesIn: (scope) =>
+    scope.automation.files
+      .filter(({ text }) => MAY_DOWNLOAD.test(text))
+      .flatMap(({ jobs }) => jobs.flatMap((job) => siteOf(scope, job))),
 };
 
 function siteOf(scope: Scope, job: Job): Site[] {

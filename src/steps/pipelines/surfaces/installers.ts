@@ -40,13 +40,17 @@ const HANDLERS: readonly (readonly [RegExp, Handler])[] = [
   [/^(git|curl|wget)$/, fetchedManager],
 ];
 
+const HANDLED = new RegExp(HANDLERS.map(([{ source }]) => source).join('|'));
+
 export const installers: Patcher = {
   rules: [terraformInstall],
   sitesIn: (scope) => [
-    ...scope.automation.commands.flatMap(
-      (command) => HANDLERS.find(([pattern]) => pattern.test(command.program))?.[1](scope, command) ?? [],
-    ),
-    ...scope.automation.jobs.flatMap((job) => variableSites(scope, job)),
+    ...scope.automation.commands
+      .filter(({ program }) => HANDLED.test(program))
+      .flatMap((command) => HANDLERS.find(([pattern]) => pattern.test(command.program))?.[1](scope, command) ?? []),
+    ...scope.automation.files
+      .filter(({ text }) => text.includes('TFENV_'))
+      .flatMap(({ jobs }) => jobs.flatMap((job) => variableSites(scope, job))),
     ...scope.automation.files.flatMap(versionFileReaders),
   ],
 };

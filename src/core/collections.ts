@@ -7,6 +7,13 @@ export function sortedUnique(values: Iterable<string>): string[] {
   return [...new Set(values)].sort();
 }
 
+/** The first of the values with each key, in order. */
+export function uniqueBy<T>(values: Iterable<T>, keyOf: (value: T) => unknown): T[] {
+  const firsts = new Map<unknown, T>();
+  for (const value of values) remember(firsts, keyOf(value), () => value);
+  return [...firsts.values()];
+}
+
 export function groupBy<T, K>(values: Iterable<T>, keyOf: (value: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
   for (const value of values) remember(groups, keyOf(value), () => []).push(value);

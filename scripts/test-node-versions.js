@@ -1,4 +1,4 @@
-// Runs tests that need no engine on the newer Node releases that package.json admits.
+// Runs every test that needs no engine on the newer Node releases that package.json admits.
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
@@ -6,20 +6,16 @@ import { findInstaller, installPackage } from './conda.js';
 import { prefixOf } from './programs.js';
 
 const VERSIONS = ['22.22.3', '24.16.0'];
-const UNIT_TESTS = [
-  'test/{apply,estate,invariants,limits,plan,registry}/*.test.js',
-  'test/compat/constraints.property.test.js',
-  'test/compat/fixes.test.js',
-  'test/hcl/parser.test.js',
-  'test/pipelines/atlantis.test.js',
-  'test/pipelines/formats.property.test.js',
-  'test/report/formats.test.js',
-  'test/report/merge.test.js',
-  'test/report/patch.test.js',
-  'test/sources/location.property.test.js',
-  'test/sources/tree.test.js',
-  'test/verify/deployments.test.js',
+const MOCHA = [
+  'node_modules/mocha/bin/mocha.js',
+  '--reporter',
+  'dot',
+  '--parallel',
+  '--jobs',
+  '2',
+  'test/**/*.test.js',
 ];
+const env = { ...process.env, TOFU_MIGRATE_TESTS: 'unit' };
 
 function install(version) {
   const installer = findInstaller();
@@ -32,6 +28,5 @@ for (const version of VERSIONS) {
   const node = join(prefixOf('node', version), process.platform === 'win32' ? 'node.exe' : 'bin/node');
   const problem = existsSync(node) ? undefined : install(version);
   if (problem) console.error(problem);
-  const args = ['node_modules/mocha/bin/mocha.js', '--reporter', 'dot', ...UNIT_TESTS];
-  if (problem || spawnSync(node, args, { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+  if (problem || spawnSync(node, MOCHA, { stdio: 'inherit', env }).status !== 0) process.exitCode = 1;
 }

@@ -22,7 +22,7 @@ function schemaOf(z: typeof Zod): Zod.ZodType<Choices> {
   const text = z.string('expected text in quotes').trim().min(1, 'must not be empty');
   const list = z.array(text, 'expected a list, such as ["a", "b"]');
   const flag = z.boolean('expected true or false');
-  const amount = z.int('expected a whole number').min(1, 'must be at least 1');
+  const amount = z.int('expected a whole number, without quotes').min(1, 'must be at least 1');
   const oneOf = <T extends string>(values: readonly [T, ...T[]]): Zod.ZodType<T> =>
     z.enum(values, `expected one of ${values.join(', ')}`);
   const deployment = z
@@ -41,7 +41,7 @@ function schemaOf(z: typeof Zod): Zod.ZodType<Choices> {
   const tag = text.includes('{version}', 'must hold {version}, as in "v{version}"');
   return z
     .strictObject({
-      version: z.literal(
+      version: amount.max(
         CONFIG_VERSION,
         `this tofu-migrate reads version ${CONFIG_VERSION}; upgrade it for a later one`,
       ),
@@ -68,7 +68,10 @@ function schemaOf(z: typeof Zod): Zod.ZodType<Choices> {
       timeout: amount,
       wave_size: amount,
       max_failures: amount,
-      waive: z.array(z.strictObject({ rule: text, path: text, reason: text.optional() }), 'expected [[waive]] tables'),
+      waive: z.array(
+        z.strictObject({ rule: text, path: text, reason: z.string('expected text in quotes').optional() }),
+        'expected [[waive]] tables',
+      ),
       module: z.array(z.strictObject({ address, repository: text, tag }), 'expected [[module]] tables'),
       git_rewrite: z.array(z.strictObject({ from: text, to: text }), 'expected [[git_rewrite]] tables'),
       deployment: z.array(deployment, 'expected [[deployment]] tables'),

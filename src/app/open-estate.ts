@@ -1,7 +1,6 @@
 import { UsageError } from '../core/errors.js';
 import { found, unknown } from '../core/fact.js';
 import { pathMatcher } from '../core/globs.js';
-import { listOf } from '../core/prose.js';
 import { CONFIG_FILE, type Programs, type Settings } from '../core/settings.js';
 import { installedVersion } from '../engine/version.js';
 import { discoverEstate } from '../estate/discover.js';
@@ -9,6 +8,7 @@ import type { Estate } from '../estate/estate.js';
 import { estateRoot, Snapshot } from '../tree/snapshot.js';
 import { withoutUnset, type Choices } from './choices.js';
 import { readConfigFile } from './config-file.js';
+import { checkPatterns, withListsSplit } from './path-patterns.js';
 import { resolveSettings } from './settings.js';
 
 /** What a command was asked to work on. */
@@ -39,7 +39,8 @@ export async function readEstate(invocation: Invocation): Promise<OpenedEstate> 
   const snapshot = new Snapshot(estateRoot(path));
   if (snapshot.files.length > LARGE_ESTATE_FILES) await keepHeapSmall();
   const file = readConfigFile(snapshot);
-  const settings = await resolveSettings(choices, file, () => installedVersion('tofu', programs.tofu, env), env);
+  const resolved = await resolveSettings(choices, file, () => installedVersion('tofu', programs.tofu, env), env);
+  const settings = withListsSplit(resolved, snapshot);
   const estate = discoverEstate(snapshot, settings, env.TF_DATA_DIR === '' ? undefined : env.TF_DATA_DIR);
   return { invocation, snapshot, settings, estate };
 }
@@ -61,12 +62,7 @@ export async function openEstate(invocation: Invocation): Promise<OpenedEstate> 
       `${CONFIG_FILE}: workspaces: ${missing} holds no configuration. Correct the path or remove it.`,
     );
   }
-  const unmatched = settings.include.find((glob) => !paths.some(pathMatcher([glob])));
-  if (unmatched !== undefined) {
-    throw new UsageError(
-      `The include pattern "${unmatched}" matches nothing. Paths are relative to the estate: ${listOf([...new Set(paths)], 3)}.`,
-    );
-  }
+  checkPatterns(settings, paths);
   return opened;
 }
 
@@ -77,7 +73,7 @@ export async function withChoices(opened: OpenedEstate, more: Choices): Promise<
   const installed = settings.targetOrigin === 'installed' ? found(settings.target) : unknown('it is not needed');
   const file = readConfigFile(snapshot);
   const resolved = await resolveSettings(choices, file, () => Promise.resolve(installed), invocation.env);
-  return { ...opened, invocation: { ...invocation, choices }, settings: resolved };
+  return { ...opened, invocation: { ...invocation, choices }, settings: withListsSplit(resolved, snapshot) };
 }
 
 /** Whether `--include` and `--exclude` choose a path. */

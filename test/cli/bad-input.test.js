@@ -25,6 +25,20 @@ describe('bad input on the command line', () => {
     });
   }
 
+  it('takes comma lists of paths, and points out an exclusion that matches nothing', async () => {
+    const sandbox = await Sandbox.create(
+      Object.fromEntries(['a', 'b', 'c', 'a,c'].map((name) => [`${name}/main.tf`, ROOT])),
+    );
+    const excluding = async (pattern) => {
+      const { workspaces, stderr } = await sandbox.json(['scan', '--exclude', pattern]);
+      return [workspaces.filter(({ status }) => status === 'skipped').map(({ path }) => path), stderr.split(',')[0]];
+    };
+    assert.deepEqual(await excluding('a, b'), [['a', 'b'], '']);
+    assert.deepEqual(await excluding('c,{a,b}'), [['a', 'b', 'c'], '']);
+    assert.deepEqual(await excluding('a,c'), [['a,c'], '']);
+    assert.deepEqual(await excluding('a,d'), [['a'], 'The exclude pattern "d" matches nothing']);
+  });
+
   it('blocks only the workspace whose file does not parse, and shows where', async () => {
     const sandbox = await Sandbox.create({
       'good/main.tf': ROOT,
@@ -55,6 +69,7 @@ describe('tofu-migrate.toml', () => {
     ['ignore = ["parse-eror"]', /ignore: there is no rule "parse-eror". Did you mean parse-error/],
     ['[[module]]\naddress = "a/b/c"\nrepository = "r"\ntag = "v"', /module\[1\].tag: must hold \{version\}/],
     ['version = 2', /version: this tofu-migrate reads version 1/],
+    ['version = "1"', /version: expected a whole number, without quotes/],
     ['workspaces = ["gone"]', /workspaces: gone holds no configuration/],
     ['a = \n', /not valid TOML.*row 1/],
   ];

@@ -40,8 +40,7 @@ export const ESTATES = {
       terragrunt: ['terragrunt-cli', 'terragrunt-root'],
     }).map(([name, rules]) => [
       `modernize/${name}`,
-      // Several rewrites leave a symlinked file alone, and say why.
-      { files: fixture(`modernize/${name}/before`), plan: modernizing(rules), refusesLinks: true },
+      { files: fixture(`modernize/${name}/before`), plan: modernizing(rules) },
     ]),
   ),
 };

@@ -46,7 +46,7 @@ function store(root, files, storage, linkable) {
     const file = join(root, path);
     if (storage === 'read-only') fs.chmodSync(file, 0o444);
     if (storage !== 'symlinks' || !linkable(path)) continue;
-    const target = join(root, LINKED, `${path}.txt`);
+    const target = join(root, LINKED, `${path}.stored.txt`);
     fs.mkdirSync(dirname(target), { recursive: true });
     fs.renameSync(file, target);
     fs.symlinkSync(relative(dirname(file), target), file);
@@ -64,7 +64,7 @@ function observe(root) {
 }
 
 function verdictsOf({ findings, workspaces }, rename = (path) => path) {
-  const named = (file) => rename(file.startsWith(LINKED) ? file.slice(LINKED.length, -'.txt'.length) : file);
+  const named = (file) => rename(file.startsWith(LINKED) ? file.slice(LINKED.length, -'.stored.txt'.length) : file);
   return [
     ...workspaces.map(({ path, status }) => `${rename(path)} ${status}`),
     ...findings.map(({ file, rule, severity, outcome }) => `${named(file)} ${rule.id} ${severity} ${outcome}`),
@@ -148,7 +148,7 @@ describe('files as people save them', () => {
       const clean = await run(sandbox, estate);
       const property = fc.asyncProperty(FORM, async (form) => {
         const expected = saved(clean.after.texts, form);
-        const linkable = (path) => path in expected && !estate.refusesLinks;
+        const linkable = (path) => path in expected;
         const { plan, before, after } = await run(sandbox, estate, form, linkable);
         const verdicts = verdictsOf(clean.plan, (path) => renamed(form, path));
         assert.deepEqual(verdictsOf(plan), verdicts);

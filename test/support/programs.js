@@ -6,6 +6,9 @@ import { installedBinary, PROGRAMS, versionsOf } from '../../scripts/programs.js
 /** Whether the version and fault matrices run too. */
 export const FULL = process.env.TOFU_MIGRATE_TESTS === 'full' || process.env.npm_lifecycle_event === 'test:full';
 
+/** Whether to leave out the tests that need a program, as the runs on other Node releases do. */
+const UNIT = process.env.TOFU_MIGRATE_TESTS === 'unit';
+
 /** Tests of the full tier. Elsewhere they are not defined at all, so that a skip always means a missing program. */
 export const inFull = (title, test) => FULL && it(title, test);
 export const describeInFull = (title, suite) => FULL && describe(title, suite);
@@ -31,6 +34,7 @@ export function findProgram(name, version) {
 
 /** `test` is mocha's `this`. */
 export function needProgram(test, name, version) {
+  if (UNIT) return test.skip();
   const path = findProgram(name, version);
   if (path) return path;
   const wanted = version ? `${name} ${version}` : name;

@@ -97,9 +97,12 @@ export function namedFileObservations({ original, settings }: StepContext): Obse
 }
 
 export function twinObservations(tree: Tree, module: Module): Observation[] {
-  return [...configurationOf(module), ...module.tests].flatMap(({ path }) => {
-    const hidden = isTofuFile(path) ? path.replace(/\.tofu(\.json|test\.hcl|test\.json)?$/, '.tf$1') : undefined;
-    if (hidden === undefined || !tree.exists(hidden)) return [];
+  const twins = configurationOf(module)
+    .concat(module.tests)
+    .filter(({ path }) => isTofuFile(path));
+  return twins.flatMap(({ path }) => {
+    const hidden = path.replace(/\.tofu(\.json|test\.hcl|test\.json)?$/, '.tf$1');
+    if (!tree.exists(hidden)) return [];
     const message = `OpenTofu reads this file in place of ${nameOf(hidden)}, which Terraform reads.`;
     return [{ file: path, sightings: [sighting(tofuTwin, undefined, message)] }];
   });

@@ -53,7 +53,7 @@ export const compat: Step = {
 
 function moduleObservations(context: StepContext, module: Module, uses: readonly Use[]): Observation[] {
   const { estate } = context;
-  const callers = [...new Set(uses.flatMap(({ workspace, call }) => (call ? workspace.path : [])))];
+  const callers = [...new Set(uses.filter(({ call }) => call).map(({ workspace }) => workspace.path))];
   const language = languageObservations(module).map((each) => givenInputs(context, each, uses));
   const found = [...language, ...twinObservations(estate.tree, module)];
   if (callers.length > 0)

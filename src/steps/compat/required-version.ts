@@ -1,4 +1,4 @@
-import { memoize } from '../../core/collections.js';
+import { memoize, remember } from '../../core/collections.js';
 import { replace, type Edit } from '../../core/edit.js';
 import { supports } from '../../core/features.js';
 import { finding, type Finding, type Fix, type Rule } from '../../core/finding.js';
@@ -42,12 +42,17 @@ export interface Pin {
   readonly constraint: VersionConstraint;
 }
 
+// An estate repeats a few constraints thousands of times, so each is parsed and judged once.
+const CONSTRAINTS = new Map<string, VersionConstraint | undefined>();
+const VERDICTS = new Map<string, Verdict | undefined>();
+
 function pinsIn(document: Document): Pin[] {
   return blocksOf(document.body, 'terraform').flatMap(({ body }) => {
     const attribute = attributeOf(body, 'required_version');
     const value = attribute?.value;
     const written = value?.kind === 'literal' ? String(value.value) : stringOf(value);
-    const constraint = written === undefined ? undefined : parseVersionConstraint(written);
+    const constraint =
+      written === undefined ? undefined : remember(CONSTRAINTS, written, () => parseVersionConstraint(written));
     return attribute && written !== undefined && constraint ? [{ document, attribute, written, constraint }] : [];
   });
 }
@@ -75,22 +80,46 @@ function predatesSources({ constraint }: Pin): boolean {
   );
 }
 
+/** What a pin that rejects the target means, wherever it stands. */
+interface Verdict {
+  readonly message: string;
+  readonly clearedBy: string | undefined;
+  readonly isOld: boolean;
+  readonly moved: string;
+  readonly widened: string;
+}
+
+/** Undefined when the pin admits the target. */
+function verdictOn(pin: Pin, target: string): Verdict | undefined {
+  const { written, document } = pin;
+  return remember(VERDICTS, `${target} ${String(isTofuFile(document.path))} ${written}`, () => {
+    if (admits(pin, target)) return undefined;
+    const isOld = predatesSources(pin);
+    return {
+      message: `OpenTofu ${target} does not satisfy required_version "${written}".${isOld ? OLD_STATE : ''}`,
+      clearedBy: firstRelease((release) => admits(pin, release), target),
+      isOld,
+      moved: movedConstraint(written, target),
+      widened: widenedConstraint(written, target),
+    };
+  });
+}
+
 /** `editable` is false for a remote module. */
 export function rejectedPins(context: StepContext, module: Module, editable: boolean): Finding[] {
-  const { target } = context.settings;
-  return pinsOf(module)
-    .filter((pin) => !admits(pin, target))
-    .map((pin) =>
-      finding(requiredVersion, {
-        file: pin.document.path,
-        offset: pin.attribute.start,
-        message: `OpenTofu ${target} does not satisfy required_version "${pin.written}".${predatesSources(pin) ? OLD_STATE : ''}`,
-        clearedBy: firstRelease((release) => admits(pin, release), target),
-        fix: editable
-          ? { ...fixFor(context, module, pin), ...(predatesSources(pin) && { safety: 'review' }) }
-          : undefined,
-      }),
-    );
+  return pinsOf(module).flatMap((pin) => {
+    const verdict = verdictOn(pin, context.settings.target);
+    if (!verdict) return [];
+    const { message, clearedBy, isOld } = verdict;
+    const fix = editable ? fixFor(context, module, pin, verdict) : undefined;
+    return finding(requiredVersion, {
+      file: pin.document.path,
+      offset: pin.attribute.start,
+      message,
+      clearedBy,
+      fix: fix && isOld ? { ...fix, safety: 'review' } : fix,
+    });
+  });
 }
 
 /** For the root module of a workspace. */
@@ -119,8 +148,8 @@ const workspacePaths = memoize(
   ({ workspaces }: StepContext['original']) => new Set(workspaces.map(({ path }) => path)),
 );
 
-function fixFor(context: StepContext, module: Module, { document, attribute, written }: Pin): Fix {
-  const { estate, original, settings } = context;
+function fixFor(context: StepContext, module: Module, { document, attribute }: Pin, { moved, widened }: Verdict): Fix {
+  const { estate, original } = context;
   const { path } = document;
   const inPlace = (constraint: string, bothEngines: boolean): Fix => ({
     safety: 'safe',
@@ -129,15 +158,13 @@ function fixFor(context: StepContext, module: Module, { document, attribute, wri
     bothEngines,
   });
   // It was written for OpenTofu, so it may well mean what it says.
-  if (isTofuFile(path)) return { ...inPlace(movedConstraint(written, settings.target), true), safety: 'review' };
+  if (isTofuFile(path)) return { ...inPlace(moved, true), safety: 'review' };
   if (estate.readersOf(path).some((reader) => context.stays(reader))) {
-    return overrideFix(context, module, document) ?? inPlace(widenedConstraint(written, settings.target), true);
+    return overrideFix(context, module, document) ?? inPlace(widened, true);
   }
   // Every link to one file must arrive at the same edit. A module may have callers outside the estate.
   const inWorkspace = estate.tree.aliasesOf(path).some((alias) => workspacePaths(original).has(directoryOf(alias)));
-  return inWorkspace
-    ? inPlace(movedConstraint(written, settings.target), false)
-    : inPlace(widenedConstraint(written, settings.target), true);
+  return inWorkspace ? inPlace(moved, false) : inPlace(widened, true);
 }
 
 function overrideFix({ estate, settings }: StepContext, module: Module, beside: Document): Fix | undefined {

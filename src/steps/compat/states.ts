@@ -116,11 +116,14 @@ const sightingsIn = memoize(({ text }: TextFile): readonly Sighting[] => {
 function ownStates(tree: Tree, workspace: string, root: Module): string[] {
   const backend = backendOf(root);
   if (backend && backend.type !== 'local') return [];
-  const setting = (name: string): string | undefined => backend && stringAttribute(backend.block.body, name);
-  const others = joinPath(workspace, setting('workspace_dir') ?? 'terraform.tfstate.d');
+  const pathOf = (setting: string, byDefault: string): string => {
+    const written = backend && stringAttribute(backend.block.body, setting);
+    return written === undefined ? childOf(workspace, byDefault) : joinPath(workspace, written);
+  };
+  const others = pathOf('workspace_dir', 'terraform.tfstate.d');
   const names = tree.exists(others) ? tree.entriesIn(others) : [];
   return [
-    joinPath(workspace, setting('path') ?? 'terraform.tfstate'),
+    pathOf('path', 'terraform.tfstate'),
     ...names.map((name) => childOf(childOf(others, name), 'terraform.tfstate')),
   ];
 }

@@ -1,5 +1,8 @@
 import type { Feature } from '../../../core/features.js';
 import type { Rule } from '../../../core/finding.js';
+import { textOf } from '../../../core/range.js';
+import type { Document } from '../../../estate/document.js';
+import type { Body } from '../../../hcl/ast.js';
 import { booleanOf } from '../../../hcl/query.js';
 import { lacking, removal, sighting, type Repair, type Sighting } from '../sighting.js';
 import type { Setting } from './settings.js';
@@ -115,6 +118,18 @@ const CHECKS: Readonly<Record<string, Readonly<Record<string, Check>>>> = {
 };
 
 const BY_TYPE = new Map(Object.entries(CHECKS).map(([type, checks]) => [type, new Map(Object.entries(checks))]));
+
+const NAMES = new Map(
+  [...BY_TYPE].map(([type, checks]) => [
+    type,
+    new RegExp([...checks.keys()].map((name) => name.split('.').at(-1)).join('|')),
+  ]),
+);
+
+/** Most backends set nothing that is checked, which their text shows before any value is parsed. JSON may hold escapes. */
+export function mayHaveCheckedArguments(type: string, { text }: Document, body: Body): boolean {
+  return body.syntax === 'json' || NAMES.get(type)?.test(textOf(text, body)) === true;
+}
 
 export function argumentSightings(type: string, settings: readonly Setting[]): Sighting[] {
   const checks = BY_TYPE.get(type);

@@ -12,7 +12,7 @@ import type { Use } from '../inputs.js';
 import { tofuFeature } from '../language/settings.js';
 import { backendEnvironmentOf } from '../scripts/index.js';
 import { lacking, sighting, type Observation, type Sighting } from '../sighting.js';
-import { argumentSightings } from './arguments.js';
+import { argumentSightings, mayHaveCheckedArguments } from './arguments.js';
 import { missingHostname } from './hostname.js';
 import { partialConfigurationsOf, partialFileAt, type PartialConfiguration } from './partial.js';
 import { settingsOf } from './settings.js';
@@ -41,7 +41,7 @@ const blockSightings = memoize((module: Module): readonly Sighting[] => {
   return [
     ...readerSightings(type, block),
     ...ownerSightings(type, block),
-    ...argumentSightings(type, settingsOf(block.body)),
+    ...(mayHaveCheckedArguments(type, document, block.body) ? argumentSightings(type, settingsOf(block.body)) : []),
     ...(variable
       ? [
           lacking(tofuFeature, variable, 'A variable in a backend block', { needs: 'earlyEvaluation' }),

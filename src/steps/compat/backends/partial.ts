@@ -110,14 +110,16 @@ export function partialConfigurationsOf(
     .flatMap(({ backendConfig }) => backendConfig)
     .map((value) => given(value, CONFIG_FILE, valueOf(tree.read(CONFIG_FILE))?.text.indexOf(value) ?? 0));
   const all = [...(givenByAutomation(original).get(path) ?? []), ...declared];
+  const unit = generated ? undefined : estate.unitAt(path);
+  const backendFiles = looseFilesIn(original).get(path)?.backendFiles ?? [];
+  if (all.length + backendFiles.length === 0) return unit ? fromUnit(unit) : [];
   const named = all.flatMap(({ value, inline }) => (inline ? [] : filesNamed(tree, path, value)));
   // A file may have "backend" in its name and hold the variables of a backend service.
-  const loose = (looseFilesIn(original).get(path)?.backendFiles ?? [])
+  const loose = backendFiles
     .flatMap((file) => partialFileAt(tree, joinPath(path, file)))
     .filter(
       (each) => each.file.endsWith('.tfbackend') || each.settings.some(({ name }) => name in identifyingKeys(backend)),
     );
-  const unit = generated ? undefined : estate.unitAt(path);
   return [
     ...all.flatMap(({ inline }) => inline ?? []),
     ...new Set([...named.flatMap((file) => partialFileAt(tree, file)), ...loose]),

@@ -2,8 +2,9 @@ import { memoize } from '../../../core/collections.js';
 import { configurationOf, type Module } from '../../../estate/module.js';
 import type { Block } from '../../../hcl/ast.js';
 import { attributeOf, blocksOf, itemOf, keyOf, stringAttribute, stringOf } from '../../../hcl/query.js';
+import type { Site } from '../language/site.js';
 import type { Sighting } from '../sighting.js';
-import { argumentSightings } from './arguments.js';
+import { argumentSightings, mayHaveCheckedArguments } from './arguments.js';
 import { remoteWithoutHostname } from './hostname.js';
 import { settingsOf } from './settings.js';
 import { readerSightings } from './types.js';
@@ -13,9 +14,10 @@ function backendReadBy({ labels, body }: Block): string | undefined {
 }
 
 /** A `data` block. */
-export function remoteStateSightings(block: Block): Sighting[] {
+export function remoteStateSightings(block: Block, { document }: Site): Sighting[] {
   const type = backendReadBy(block);
   if (type === undefined) return [];
+  if (type !== 'remote' && !mayHaveCheckedArguments(type, document, block.body)) return readerSightings(type, block);
   const config = attributeOf(block.body, 'config')?.value;
   if (config?.kind !== 'object') return readerSightings(type, block);
   const lacksHost = type === 'remote' && config.items.every((item) => (keyOf(item) ?? 'hostname') !== 'hostname');
@@ -29,6 +31,7 @@ export function remoteStateSightings(block: Block): Sighting[] {
 /** The state files that a module reads from disk, relative to the workspace. */
 export const localStatesReadBy = memoize((module: Module): readonly string[] =>
   configurationOf(module)
+    .filter(({ body, text }) => body.syntax === 'json' || text.includes('terraform_remote_state'))
     .flatMap(({ body }) => blocksOf(body, 'data', 2))
     .filter((block) => backendReadBy(block) === 'local')
     .flatMap(({ body }) => stringOf(itemOf(attributeOf(body, 'config')?.value, 'path')?.value) ?? []),

@@ -39,15 +39,15 @@ export function applyingSightings(node: GetAttribute): Sighting[] {
   return target.kind === 'variable' && target.name === 'terraform' ? [ephemeralUse(node, 'terraform.applying')] : [];
 }
 
-export function writeOnlySightings(body: Body): Sighting[] {
-  const own = body.attributes
-    .filter(({ name }) => name.endsWith('_wo'))
-    .filter(({ value }) => !isNull(value))
-    .map((attribute) =>
-      lacking(writeOnlyArgument, attribute, `The write-only argument ${attribute.name}`, {
-        needs: 'ephemeralValues',
-        severity: attributeOf(body, `${attribute.name}_version`) ? 'error' : 'warning',
-      }),
+export function writeOnlySightings(body: Body, found: Sighting[] = []): Sighting[] {
+  for (const attribute of body.attributes) {
+    const { name } = attribute;
+    if (!name.endsWith('_wo') || isNull(attribute.value)) continue;
+    const severity = attributeOf(body, `${name}_version`) ? 'error' : 'warning';
+    found.push(
+      lacking(writeOnlyArgument, attribute, `The write-only argument ${name}`, { needs: 'ephemeralValues', severity }),
     );
-  return body.blocks.length === 0 ? own : [...own, ...body.blocks.flatMap((block) => writeOnlySightings(block.body))];
+  }
+  for (const block of body.blocks) writeOnlySightings(block.body, found);
+  return found;
 }

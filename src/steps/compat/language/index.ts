@@ -58,22 +58,25 @@ function topBlocks(body: Body): readonly Block[] {
 }
 
 export const languageObservations = memoize((module: Module): readonly Observation[] =>
-  configurationOf(module).flatMap((document) => {
-    const site = { module, document };
-    const sightings: Sighting[] = [];
-    const hasExpressions = mayMatter(document, document.body);
-    for (const block of topBlocks(document.body)) {
-      const type = TYPES.get(block.type);
-      if (!type) continue;
-      sightings.push(...(type.check?.(block, site) ?? []));
-      if (!hasExpressions) continue;
-      for (const body of type.evaluated?.(block.body) ?? [block.body]) {
-        walkBody(body, site, block.type, block.type, sightings);
-      }
-    }
-    return observed(document, sightings);
-  }),
+  configurationOf(module).flatMap((document) => observed(document, documentSightings({ module, document }))),
 );
+
+function documentSightings(site: Site): Sighting[] {
+  const { document } = site;
+  const sightings: Sighting[] = [];
+  let hasExpressions: boolean | undefined;
+  for (const block of topBlocks(document.body)) {
+    const type = TYPES.get(block.type);
+    const found = type?.check?.(block, site);
+    if (found?.length) sightings.push(...found);
+    if (!type || hasExpressions === false) continue;
+    for (const body of type.evaluated?.(block.body) ?? [block.body]) {
+      if ((hasExpressions ??= mayMatter(document, document.body)))
+        walkBody(body, site, block.type, block.type, sightings);
+    }
+  }
+  return sightings;
+}
 
 /** For a block outside the configuration files whose arguments are ordinary expressions. */
 export function expressionSightings(body: Body, site: Site, block: string): Sighting[] {
@@ -90,7 +93,7 @@ function mayMatter({ text, body }: Document, range: Range): boolean {
   if (body.syntax === 'json') return true;
   const written = textOf(text, range);
   return (
-    MAY_CALL.test(written) || written.includes('applying') || (/&&|\|\|/.test(written) && written.includes('null'))
+    MAY_CALL.test(written) || written.includes('applying') || (written.includes('null') && /&&|\|\|/.test(written))
   );
 }
 

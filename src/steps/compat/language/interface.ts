@@ -8,7 +8,8 @@ import { attributeOf, blocksOf } from '../../../hcl/query.js';
 import { expressionsIn } from '../../../hcl/walk.js';
 import { lacking, removal, type Repair, type Sighting } from '../sighting.js';
 import { ephemeralUse } from './ephemeral.js';
-import { quotedTypeSightings } from './old-syntax.js';
+import { quotedType } from './old-syntax.js';
+import { referenceIn } from './references.js';
 import { enabledSightings, tofuFeature } from './settings.js';
 import type { Site } from './site.js';
 
@@ -55,7 +56,9 @@ const crossObjectValidation: Rule = {
 export const INTERFACE_RULES = [deprecatedArgument, constVariable, outputType, crossObjectValidation];
 
 export function variableSightings({ body, labels }: Block, { document }: Site): Sighting[] {
-  const found = [...markerSightings(body, document), ...quotedTypeSightings(body, document)];
+  const found = markerSightings(body, document);
+  const quoted = quotedType(body, document);
+  if (quoted) found.push(quoted);
   const constant = attributeOf(body, 'const');
   if (constant) {
     const repair = { ...removal(body, constant, 'Leave it out'), twin: true };
@@ -83,19 +86,16 @@ export function moduleCallSightings({ body }: Block): Sighting[] {
     const { name } = attribute;
     if (name === 'ignore_nested_deprecations') {
       found.push(lacking(deprecatedArgument, attribute, name, { repair: removal(body, attribute, 'Remove it') }));
-    } else if ((name === 'source' || name === 'version') && expressionsIn(attribute.value).some(isReference)) {
+    } else if ((name === 'source' || name === 'version') && referenceIn(attribute.value)) {
       found.push(lacking(tofuFeature, attribute, `A variable in a module's ${name}`, { needs: 'earlyEvaluation' }));
     }
   }
   return found;
 }
 
-function isReference({ kind }: Expression): boolean {
-  return kind === 'variable';
-}
-
 function markerSightings(body: Body, document: Document): Sighting[] {
-  const [ephemeral, deprecated] = [attributeOf(body, 'ephemeral'), attributeOf(body, 'deprecated')];
+  const ephemeral = attributeOf(body, 'ephemeral');
+  const deprecated = attributeOf(body, 'deprecated');
   const found = ephemeral ? [ephemeralUse(ephemeral, 'The ephemeral argument')] : [];
   if (!deprecated) return found;
   const repair = asComment(body, deprecated, document);

@@ -26,12 +26,13 @@ function rewriting({ start, end }: Expression, text: string): Repair {
   return { summary: `Write ${text}`, splices: [{ start, end, text }] };
 }
 
-export function quotedTypeSightings(variable: Body, { text }: Document): Sighting[] {
+export function quotedType(variable: Body, { text }: Document): Sighting | undefined {
   const type = attributeOf(variable, 'type');
-  if (variable.syntax === 'json' || !type || text[type.end - 1] !== '"' || type.value.kind !== 'template') return [];
+  if (variable.syntax === 'json' || !type || text[type.end - 1] !== '"' || type.value.kind !== 'template')
+    return undefined;
   const bare = BARE_TYPES.get(stringOf(type.value) ?? '');
   const repair = bare === undefined ? undefined : rewriting(type.value, bare);
-  return [sighting(oldSyntax, type, 'OpenTofu rejects a variable type in quotes.', { repair })];
+  return sighting(oldSyntax, type, 'OpenTofu rejects a variable type in quotes.', { repair });
 }
 
 export function wildcardSightings(lifecycle: Body): Sighting[] {

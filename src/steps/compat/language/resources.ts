@@ -40,7 +40,11 @@ export function actionBlock(block: Block): Sighting[] {
   return [lacking(actions, block, 'An action block')];
 }
 
+const CHECKED_BLOCKS = new Set(['lifecycle', 'store', 'provisioner']);
+
 export function resourceSightings({ body, labels }: Block): Sighting[] {
+  if (body.syntax === 'native' && !body.blocks.some(({ type }) => CHECKED_BLOCKS.has(type)))
+    return writeOnlySightings(body);
   const stores = labels[0] === 'terraform_data' ? blocksOf(body, 'store') : [];
   return [
     ...blocksOf(body, 'lifecycle').flatMap((lifecycle) => lifecycleSightings(lifecycle.body)),

@@ -2,8 +2,8 @@
 import type { Rule } from '../../../core/finding.js';
 import type { Block, Body, Expression } from '../../../hcl/ast.js';
 import { attributeOf, blocksOf, itemOf } from '../../../hcl/query.js';
-import { expressionsIn } from '../../../hcl/walk.js';
 import { lacking, sighting, type Sighting } from '../sighting.js';
+import { referenceIn } from './references.js';
 
 export const tofuFeature: Rule = {
   id: 'newer-tofu-feature',
@@ -73,7 +73,7 @@ export function providerSightings({ body }: Block): Sighting[] {
 }
 
 function variableIn(value: Expression | undefined, key: 'version' | 'source'): Sighting[] {
-  if (!value || !expressionsIn(value).some(({ kind }) => kind === 'variable')) return [];
+  if (!value || !referenceIn(value)) return [];
   const message = `Neither Terraform nor OpenTofu allows a variable in a provider's ${key}.`;
   return [sighting(providerVersionVariable, value, message)];
 }

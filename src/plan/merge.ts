@@ -1,4 +1,4 @@
-import { compareText, groupBy, sortedUnique } from '../core/collections.js';
+import { compareText, groupBy, sortedUnique, uniqueBy } from '../core/collections.js';
 import type { FindingResult, InEstate, Result, WorkspaceResult } from './result.js';
 
 interface Folding<T> {
@@ -108,9 +108,10 @@ export function mergeResults(results: readonly Result[]): Result {
         weight: ({ result }) => Number(result !== undefined),
       },
     ),
-    rules: [...new Map(all((each) => each.rules).map((rule) => [rule.id, rule])).values()].sort((a, b) =>
-      compareText(a.id, b.id),
-    ),
+    rules: uniqueBy(
+      all((each) => each.rules),
+      ({ id }) => id,
+    ).sort((a, b) => compareText(a.id, b.id)),
   };
   const { shard, run, waveRuns: _waveRuns, estates: _estates, missingShards, ...whole } = merged;
   const missing = shardsMissingFrom(results);

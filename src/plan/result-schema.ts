@@ -23,6 +23,10 @@ const workspace = z.looseObject({
   dependsOn: texts('The Terragrunt units that it depends on.').optional(),
   wave: ordinal.optional(),
   reason: text('Why it failed or waits.').optional(),
+  stillOnTerraform: z
+    .literal(true)
+    .describe('The run leaves it out, and it is known not to have moved earlier.')
+    .optional(),
 });
 
 const finding = z

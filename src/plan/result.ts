@@ -1,6 +1,8 @@
 // The JSON document that commands print. Fields may be added; none is ever renamed or removed.
-import { compareText } from '../core/collections.js';
+import { compareText, remember, uniqueBy } from '../core/collections.js';
+import { valueOf } from '../core/fact.js';
 import type { Fix, Rule, Severity } from '../core/finding.js';
+import { positionOf } from '../core/range.js';
 import type { Settings } from '../core/settings.js';
 import type { Difference } from '../engine/plans/compare.js';
 import type { PinnedVersion } from '../steps/step.js';
@@ -10,6 +12,8 @@ import type { Outcome, Plan, PlannedFinding, PlannedWorkspace } from './plan.js'
 import { maskLines, maskSecrets } from './secrets.js';
 
 export const SCHEMA_VERSION = 1;
+
+const LONGEST_EXCERPT = 120;
 
 export interface InEstate {
   /** Only in results of several estates. Paths are relative to it. */
@@ -21,6 +25,8 @@ export interface WorkspaceResult extends PlannedWorkspace, InEstate {
   readonly wave?: number | undefined;
   /** Why it failed or waits, as a sentence. */
   readonly reason?: string | undefined;
+  /** Set on one that the run leaves out, and that is known not to have moved earlier. */
+  readonly stillOnTerraform?: true | undefined;
 }
 
 export interface VersionResult extends PinnedVersion, InEstate {}
@@ -146,18 +152,22 @@ export function emptyResult(command: string, { target, targetOrigin }: Settings)
 
 export function resultOf(command: string, plan: Plan): Result {
   const diffOf = readableDiffs();
+  // Most workspaces have the same messages and addresses.
+  const known = new Map<string, string>();
+  const mask = (text: string): string => remember(known, text, () => maskSecrets(text));
+  const shown = (finding: PlannedFinding): FindingResult => findingResult(finding, mask);
   return {
     ...emptyResult(command, plan.settings),
     workspaces: plan.workspaces,
-    findings: plan.findings.filter(({ outcome }) => outcome !== 'waived').map(findingResult),
-    waived: plan.findings.filter(({ outcome }) => outcome === 'waived').map(findingResult),
+    findings: plan.findings.filter(({ outcome }) => outcome !== 'waived').map(shown),
+    waived: plan.findings.filter(({ outcome }) => outcome === 'waived').map(shown),
     changes: plan.changes.map((change) => {
       const { file, action, rules, workspaces } = change;
       return { file, action, ...diffOf(change), rules, workspaces };
     }),
-    versions: plan.versions.map((version) => ({ ...version, address: maskSecrets(version.address) })),
-    rules: [...new Map(plan.findings.map(({ rule }) => [rule.id, rule])).values()]
-      .map(({ id, severity, title, reason, remedy }) => ({ id, severity, title, reason, remedy }))
+    versions: plan.versions.map((version) => ({ ...version, address: mask(version.address) })),
+    rules: uniqueBy(plan.findings, ({ rule }) => rule.id)
+      .map(({ rule: { id, severity, title, reason, remedy } }) => ({ id, severity, title, reason, remedy }))
       .sort((a, b) => compareText(a.id, b.id)),
   };
 }
@@ -191,8 +201,20 @@ export function hasBlockers({ findings }: Result): boolean {
   return findings.some(({ blocks }) => blocks);
 }
 
-function findingResult(finding: PlannedFinding): FindingResult {
-  const { rule, severity, file, position, message, excerpt, fix, clearedBy, step, outcome, blocks } = finding;
+/** An excerpt is a cut of one line, and the name that gives a secret away may lie outside the cut. */
+function maskedExcerpt({ file, excerpt, offset, seenIn }: PlannedFinding): string | undefined {
+  if (excerpt === undefined) return undefined;
+  const text = offset === undefined ? undefined : valueOf(seenIn.read(file))?.text;
+  if (offset === undefined || text === undefined) return maskLines(file, excerpt.split('\n')).join('\n');
+  const lines = text.split('\n');
+  const { line } = positionOf(text, offset);
+  const masked = maskLines(file, lines)[line - 1] ?? '';
+  // Masking moves the columns, so the caret goes.
+  return masked === lines[line - 1] ? excerpt : `${line} | ${masked.trimEnd().slice(0, LONGEST_EXCERPT)}`;
+}
+
+function findingResult(finding: PlannedFinding, mask: (text: string) => string): FindingResult {
+  const { rule, severity, file, position, message, fix, clearedBy, step, outcome, blocks } = finding;
   return {
     rule: rule.id,
     title: rule.title,
@@ -200,10 +222,10 @@ function findingResult(finding: PlannedFinding): FindingResult {
     file,
     line: position?.line ?? null,
     column: position?.column ?? null,
-    message: maskSecrets(message),
-    excerpt: excerpt && maskLines(file, excerpt.split('\n')).join('\n'),
+    message: mask(message),
+    excerpt: maskedExcerpt(finding),
     fix: fix?.safety ?? null,
-    fixSummary: fix && maskSecrets(fix.summary),
+    fixSummary: fix && mask(fix.summary),
     oneWay: fix?.oneWay,
     clearedBy,
     leftover: rule.leftover,

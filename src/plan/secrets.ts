@@ -36,6 +36,14 @@ const IN_CONTEXT = [
 
 const ASSIGNMENT = /(?<![\w-])([\w-]+)(?:\\?["'])?([ \t]*(?:[:?]?=(?!=)|:(?![:/]))[ \t]*)/g;
 const QUOTED = /^(\\?["'])((?:\\.|\$\{[^}]{0,200}\}|.)*?)(?:\1|$)/;
+/** A list or a map of literals, or a literal in a function that only wraps it. */
+const WRAPPED = /^(?:(?:sensitive|base64decode|jsonencode|to(?:list|set|map))\()+["[{]|^[[{]/;
+/** A string, and what follows it if it is a key. */
+const LITERAL = /"([^"\\]*(?:\\.[^"\\]*)*)"([ \t]*[:=])?/g;
+/** A provider or a JSON variable can have a secret's name too. */
+const DECLARATION = /^\s*"?(source|version|type|description)"?\s*[:=]/;
+/** A BOM may stand before it. */
+const VARIABLE = /^[^!-~]*variable\s+"?([\w-]+)"?\s*\{/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----\s*$/;
 /** Most of the lines that a migration changes. */
 const LOCKED_HASH = /^ +"(zh|h1):[\w+/=]+",\s*$/;
@@ -49,6 +57,10 @@ function hidden(value: string): string {
   return NO_SECRET.test(value) ? value : MASK;
 }
 
+function maskLiterals(text: string): string {
+  return text.replace(LITERAL, (whole, value: string, key?: string) => (key ? whole : `"${hidden(value)}"`));
+}
+
 /** `bare` says whether an unquoted value after a spaced `=` or a `:` is data. In HCL and in prose it is not. */
 function maskAssignments(line: string, bare: boolean, alsoSecret?: string): string {
   let masked = '';
@@ -56,6 +68,9 @@ function maskAssignments(line: string, bare: boolean, alsoSecret?: string): stri
   for (const { 0: lead, 1: name = '', 2: operator, index } of line.matchAll(ASSIGNMENT)) {
     if (index < copied || !(name === alsoSecret || namesSecret(name))) continue;
     const rest = line.slice(index + lead.length);
+    if ((!bare || operator === ':') && WRAPPED.test(rest)) {
+      return masked + line.slice(copied, index + lead.length) + maskLiterals(rest);
+    }
     const [, quote = '', quoted] = QUOTED.exec(rest) ?? [];
     const unquoted = operator === '=' ? /^(?:\$\{\{.*?\}\}|[^\s"'&]*)/ : bare && operator !== ':' ? /^.*\S/ : /^/;
     const value = quoted ?? unquoted.exec(rest)?.[0] ?? '';
@@ -83,6 +98,8 @@ export function maskLines(file: string, lines: readonly string[]): string[] {
   const bare = !HCL_FILE.test(file);
   let endsSecret: ((line: string) => boolean) | undefined;
   let valueName: string | undefined;
+  /** The indentation of the line that opened a secret's list or map. */
+  let collection = Infinity;
   return lines.map((whole, index) => {
     if (!endsSecret && LOCKED_HASH.test(whole)) return whole;
     const line = whole.trimEnd();
@@ -91,7 +108,11 @@ export function maskLines(file: string, lines: readonly string[]): string[] {
       if (!endsSecret(line)) return ' '.repeat(indentOf(line)) + MASK + ending;
       endsSecret = undefined;
     }
-    if (/^variable\b/.test(line)) valueName = isSecretVariable(lines, index) ? 'default' : undefined;
+    if (line !== '' && indentOf(line) <= collection) collection = Infinity;
+    const inCollection = collection < Infinity && !DECLARATION.test(line);
+    const variable = VARIABLE.exec(line)?.[1];
+    if (variable) valueName = namesSecret(variable) || isSensitive(lines, index) ? 'default' : undefined;
+    if (collection === Infinity && opensSecretCollection(line, valueName)) collection = indentOf(line);
     const named = /^[\s-]*"?name"?\s*[:=]\s*["']?([\w-]+)/.exec(line)?.[1];
     if (named !== undefined && valueName !== 'default') valueName = namesSecret(named) ? 'value' : undefined;
     endsSecret ??= endOfSecretOpenedBy(line, valueName);
@@ -99,7 +120,7 @@ export function maskLines(file: string, lines: readonly string[]): string[] {
     const masked =
       spaced && namesSecret(spaced[2] ?? '')
         ? `${spaced[1] ?? ''}${hidden(spaced[3] ?? '')}`
-        : maskShapes(maskAssignments(line, bare, valueName));
+        : maskShapes(maskAssignments(inCollection ? maskLiterals(line) : line, bare, valueName));
     if (line.startsWith('}')) valueName = undefined;
     return masked + ending;
   });
@@ -109,12 +130,19 @@ function indentOf(line: string): number {
   return line.search(/\S/);
 }
 
-function isSecretVariable(lines: readonly string[], start: number): boolean {
-  if (namesSecret(/[\w-]+/.exec(lines[start]?.slice('variable'.length) ?? '')?.[0] ?? '')) return true;
-  for (let index = start + 1; index < lines.length && !/^(\}|variable\b)/.test(lines[index] ?? ''); index++) {
-    if (/^\s*sensitive\s*=\s*true/.test(lines[index] ?? '')) return true;
+/** Whether the variable that is declared at `start` is marked so. */
+function isSensitive(lines: readonly string[], start: number): boolean {
+  for (let index = start + 1; index < lines.length; index++) {
+    const line = lines[index] ?? '';
+    if (/^\s*sensitive\s*=\s*true/.test(line)) return true;
+    if (line.startsWith('}') || VARIABLE.test(line)) break;
   }
   return false;
+}
+
+function opensSecretCollection(line: string, alsoSecret: string | undefined): boolean {
+  const [, name = '', value = ''] = /^\s*"?([\w-]+)"?\s*[:=]\s*(\S*[[{])$/.exec(line) ?? [];
+  return WRAPPED.test(value) && (name === alsoSecret || namesSecret(name));
 }
 
 /** For a line that opens a private key, or a secret's heredoc or YAML block: the test for the first line after it. */

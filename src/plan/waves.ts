@@ -31,6 +31,7 @@ export function wavesOf({
   const among = (edges: readonly Edge[]): Edge[] => edges.filter(({ from, to }) => known.has(from) && known.has(to));
   const rings = (groups: WaveInput['together']): Edge[] =>
     groups
+      .filter(({ length }) => length > 1)
       .map((group) => group.filter((path) => known.has(path)))
       .flatMap((group) => group.map((from, at) => ({ from, to: group[(at + 1) % group.length] ?? from })));
   const edges = [...among(reads), ...rings(together)];
@@ -50,7 +51,8 @@ export function wavesOf({
       for (const path of group) waves.set(path, wave);
     }
   }
-  raiseAlong(workspaces, [...edges, ...rings(sharingEdits)], waves, 0);
+  const shared = rings(sharingEdits);
+  if (shared.length > 0) raiseAlong(workspaces, [...edges, ...shared], waves, 0);
   return waves;
 }
 

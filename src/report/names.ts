@@ -9,7 +9,9 @@ export function pathIn({ estate }: InEstate, path: string): string {
 
 export function placeOf(finding: FindingResult): string {
   const { file, line, column, excerpt } = finding;
-  return [pathIn(finding, file), line, excerpt ? column : null].filter((part) => part !== null).join(':');
+  const path = pathIn(finding, file);
+  if (line === null) return path;
+  return excerpt && column !== null ? `${path}:${line}:${column}` : `${path}:${line}`;
 }
 
 export function workspacesOf(finding: FindingResult): string[] {

@@ -1,5 +1,6 @@
 // Patches for `git apply`. Their paths start at the repository's root, as git's own do: below that root, git skips
 // any other path without a word.
+import { groupBy } from '../core/collections.js';
 import { Refusal } from '../core/errors.js';
 import { childOf } from '../core/paths.js';
 import { listOf } from '../core/prose.js';
@@ -45,6 +46,14 @@ export function renderSavedPatch({ changes, estates = [], missingShards }: Resul
   const instead = 'Run "tofu-migrate migrate --dry-run --format patch" in the estate.';
   if (estates.length > 1) throw new Refusal(`A patch applies to one estate, and this result has several. ${instead}`);
   if (missingShards) throw new Refusal('A patch needs the results of all shards, and some are missing.');
+  const repeated = [...groupBy(changes, ({ file }) => file)].flatMap(([file, { length }]) =>
+    length > 1 ? [file] : [],
+  );
+  if (repeated.length > 0) {
+    throw new Refusal(
+      `These results each change ${listOf(repeated)} in their own way, so no one patch holds them. ${instead}`,
+    );
+  }
   const lossy = changes.filter((change) => change.masked ?? change.lossy).map(({ file }) => file);
   if (lossy.length > 0) {
     throw new Refusal(

@@ -12,6 +12,7 @@ const CASES = [
   ['scan --format=mark', 'markdown'],
   ['scan . --ignore parse-e', 'parse-error'],
   ['scan inf', 'infra'],
+  ['batch inf', 'infra'],
   ['report first.json inf.', 'inf.json'],
   ['completion z', 'zsh'],
 ];

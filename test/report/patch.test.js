@@ -69,6 +69,11 @@ describe('patches, under git apply', () => {
     assert.ok(statSync(sandbox.path('run.sh')).mode & 0o100);
   });
 
+  it('is refused from results that each change one file in their own way', () => {
+    const changes = [change('atlantis.yaml', 'a\nb\n', 'A\nb\n'), change('atlantis.yaml', 'a\nb\n', 'a\nB\n')];
+    assert.throws(() => renderSavedPatch(result({ changes }), '.'), /each change atlantis\.yaml/);
+  });
+
   it('is refused from a saved result that lost bytes', () => {
     const changes = [change('a.tf', 'token = "x"\n', ''), change('b.tf', Buffer.from([0xe9]), '')];
     assert.throws(() => renderSavedPatch(result({ changes }), '.'), /exact bytes of a\.tf and b\.tf/);

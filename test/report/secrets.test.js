@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict';
+import { resultOf } from '#src/plan/result.js';
 import { maskLines, maskSecrets } from '#src/plan/secrets.js';
+import { scan } from '../support/plan.js';
+import { Sandbox } from '../support/sandbox.js';
 import { change } from './samples.js';
 
 const masked = (file, text) => maskLines(file, text.split(/(?<=\n)/)).join('');
@@ -20,6 +23,16 @@ describe('masking secrets', () => {
     ['main.tf', 'pem = <<E\n-----BEGIN RSA PRIVATE KEY-----\nSECRET\n-----END RSA PRIVATE KEY-----\nE'],
     ['main.tf', `# old: ${'AKIA'}SECRET0123456789`],
     ['main.tf.json', '{"provider": {"vault": {"token": "SECRET"}}}'],
+    ['main.tf', '\ufeffvariable "db_password" {\n  default = "SECRET"\n}'],
+    [
+      'main.tf',
+      'variable "seeds" {\n  sensitive = true\n  default = {\n    "a" = ["SECRET"]\n\n    b = "SECRET"\n  }\n}',
+    ],
+    ['main.tf', 'api_tokens = ["a", "SECRET"]'],
+    ['main.tf', 'password = sensitive("SECRET")'],
+    ['main.tf', 'credentials = jsonencode({\n  client = "SECRET"\n})'],
+    ['main.tf.json', '{"variable": {\n  "db_password": {\n    "default": "SECRET"\n  }\n}}'],
+    ['main.tf.json', '{"locals":{"tokens":["SECRET"]}}'],
     ['ci.yml', '  VAULT_TOKEN: SECRET and more'],
     ['ci.yml', "  TF_TOKEN_registry_example_com: 'SECRET'"],
     ['ci.yml', 'env:\n  DEPLOY_SSH_KEY: |\n    one\n    SECRET\n'],
@@ -51,6 +64,8 @@ describe('masking secrets', () => {
     ['main.tf', 'secret_name = "db"\ntoken_file = "/run/token"\nsource = "git::ssh://git@example.com/m.git?ref=v1"'],
     ['main.tf', 'variable "token" {\n  type = string\n}\nvariable "region" {\n  default = "eu-west-1"\n}'],
     ['main.tf', 'source = "git::https://example.com/terraform-aws-secrets-manager.git?ref=v1.2.0"'],
+    ['main.tf', 'onepassword = {\n  source = "1Password/onepassword"\n  version = "2.1.0"\n}\nregion = "eu"'],
+    ['main.tf', 'password = var.passwords["db"]\ntokens = [var.a, "${var.b}"]'],
     ['ci.yml', 'id-token: write\nsecrets: inherit\ntoken: ${{ secrets.TOKEN }}\npersist-credentials: false'],
     ['ci.yml', '- name: Token refresh\n  run: terraform plan\n- name: region\n  value: eu'],
     ['run.sh', 'export VAULT_TOKEN="$TOKEN"\nTOKEN=$(vault read x)\ntofu-migrate encrypt env --key vault:kv/tofu#key'],
@@ -68,6 +83,18 @@ describe('masking secrets', () => {
   it('does not flag a diff whose secret is far from the edit', () => {
     const file = (version) => `token = "SECRET"\n${'\n'.repeat(5)}version = "${version}"\n`;
     assert.equal(change('main.tf', file(1), file(2)).masked, undefined);
+  });
+
+  it('hides it in the excerpt of a parse error, though its name lies outside the excerpt', async () => {
+    const sandbox = await Sandbox.create({
+      'long/main.tf': `locals {\n  password = "${'SECRET'.repeat(20)}" oops\n}\n`,
+      'heredoc/main.tf': 'locals {\n  token = <<E\nSECRET${ ! }\nE\n}\n',
+      'plain/main.tf': 'locals {\n  a = 1 oops\n}\n',
+    });
+    assert.deepEqual(
+      resultOf('scan', await scan(sandbox)).findings.map(({ excerpt }) => excerpt),
+      ['3 | ********', '2 |   password = "********" oops', '2 |   a = 1 oops\n  |         ^'],
+    );
   });
 
   it('keeps the words of a sentence', () => {

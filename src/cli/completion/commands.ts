@@ -46,7 +46,9 @@ function optionsOf({ flags }: Command.Loadable, vocabulary: Vocabulary): Option[
 function argumentOf({ args }: Command.Loadable, vocabulary: Vocabulary): Takes {
   const [first] = Object.values(args);
   if (!first) return 'text';
-  return first.options ?? vocabulary[first.name.toUpperCase()] ?? (/^paths?$/.test(first.name) ? 'directory' : 'file');
+  return (
+    first.options ?? vocabulary[first.name.toUpperCase()] ?? (first.name.startsWith('path') ? 'directory' : 'file')
+  );
 }
 
 export function commandNodes(loaded: readonly Command.Loadable[], vocabulary: Vocabulary): CommandNode[] {

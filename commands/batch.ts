@@ -9,6 +9,8 @@ import { dryRunFlag, engineFlags, invocationOf, planFlags, rehearsalFlags, waveF
 import { formatOf, outputFlags, printResult } from '../src/cli/output.js';
 import { UsageError } from '../src/core/errors.js';
 import { hasTrouble } from '../src/report/verdict.js';
+import { estateRoot } from '../src/tree/snapshot.js';
+import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
 
 /** Flags that decide neither which workspaces move, nor how. */
@@ -33,7 +35,11 @@ export default class Batch extends BaseCommand {
     ...planFlags,
     ...rehearsalFlags,
     ...waveFlags,
-    wave: Flags.integer({ summary: 'Migrate this wave alone', min: 1, helpValue: 'N' }),
+    wave: Flags.integer({
+      summary: 'Migrate this wave alone; a workspace waits for its readers in earlier waves',
+      min: 1,
+      helpValue: 'N',
+    }),
     resume: Flags.boolean({
       summary: 'Continue a batch that was interrupted; repeat its other flags',
       exclusive: ['dry-run'],
@@ -73,7 +79,9 @@ export default class Batch extends BaseCommand {
         runBatch([invocationOf(first, flags), ...others.map((path) => invocationOf(path, flags))], options, progress),
       'every stage',
     );
-    await printResult(result, flags, plan);
+    await withInterruptsHeld(() =>
+      printResult(result, flags, plan, others.length === 0 ? estateRoot(first) : undefined),
+    );
     if (hasTrouble(result)) process.exitCode = 1;
   }
 }

@@ -1,6 +1,6 @@
 import { unitsBoundTogether } from '../estate/terragrunt/graph.js';
 import type { Plan } from '../plan/plan.js';
-import { resultOf, type Result } from '../plan/result.js';
+import { resultOf, type Result, type WorkspaceResult } from '../plan/result.js';
 import { wavesOf } from '../plan/waves.js';
 import { runnerGroupsOf } from '../steps/pipelines/groups.js';
 import { inventoryOf } from './deployments/inventory.js';
@@ -30,9 +30,10 @@ export function orderOf({ estate, settings, workspaces, findings }: Plan): Order
 
 /** A migration's result, with its deployments, dependencies and waves. */
 export function describePlan(command: string, plan: Plan, { waves, ...inventory } = orderOf(plan)): Result {
-  const workspaces = plan.workspaces.map((workspace) => ({
+  const workspaces = plan.workspaces.map((workspace): WorkspaceResult => ({
     ...workspace,
     wave: workspace.status === 'blocked' ? undefined : waves.get(workspace.path),
+    stillOnTerraform: (workspace.status === 'skipped' && plan.staying.has(workspace.path)) || undefined,
   }));
   return { ...resultOf(command, plan), ...inventory, workspaces };
 }

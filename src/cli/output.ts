@@ -70,39 +70,49 @@ export function styleOf(stream: NodeJS.WriteStream): TextStyle {
   };
 }
 
+/** For text that goes to `--out`, or else to stdout. */
+export function styleFor({ out, verbose }: OutputChoice): TextStyle {
+  return { ...(out === undefined ? styleOf(process.stdout) : PLAIN), verbose };
+}
+
 export function formatOf({ json, format, out = '' }: OutputChoice): Format {
   return format ?? (json ? 'json' : (FORMAT_OF_EXTENSION[extname(out).toLowerCase()] ?? 'text'));
 }
 
 /**
- * Prints a result in the chosen format. `plan` supplies the exact bytes that a patch needs, and the estate's place.
+ * Prints a result in the chosen format. `plan` supplies the exact bytes that a patch needs, and `root` is the estate.
  * With `--json`, stdout holds JSON or nothing, so `--format` then speaks only of the file.
  */
-export async function printResult(result: Result, choice: OutputChoice, plan?: Plan): Promise<void> {
+export async function printResult(
+  result: Result,
+  choice: OutputChoice,
+  plan?: Plan,
+  root = plan?.overlay.base.root ?? process.cwd(),
+): Promise<void> {
   const { json, format, out } = choice;
-  if (out === undefined) {
-    if (json && format && format !== 'json') notice(`--json takes stdout, so the ${format} report needs --out.`);
-    writeOutput(await render(result, json ? 'json' : formatOf(choice), choice, plan), {});
-    return;
-  }
-  const chosen = formatOf(choice);
-  writeOutput(await render(result, chosen, choice, plan), choice);
+  const chosen = json && out === undefined ? 'json' : formatOf(choice);
+  if (format && format !== chosen) notice(`--json takes stdout, so the ${format} report needs --out.`);
+  writeOutput(await render(result, chosen, choice, root, plan), choice);
+  if (out === undefined) return;
   if (json && chosen !== 'json') writeOutput(jsonText(result), {});
   const { verdictOf } = await import('../report/verdict.js');
   notice(`${verdictOf(result).text}\nThe ${chosen} report is in ${out}.`);
 }
 
-async function render(result: Result, format: Format, choice: OutputChoice, plan?: Plan): Promise<string | Buffer> {
-  const root = plan?.overlay.base.root ?? process.cwd();
+async function render(
+  result: Result,
+  format: Format,
+  choice: OutputChoice,
+  root: string,
+  plan: Plan | undefined,
+): Promise<string | Buffer> {
   const below = slashed(relative(process.cwd(), root));
   const path = below.startsWith('../..') ? root : below;
   switch (format) {
     case 'json':
       return jsonText(result);
-    case 'text': {
-      const style = { ...(choice.out === undefined ? styleOf(process.stdout) : PLAIN), verbose: choice.verbose };
-      return (await import('../report/text.js')).renderText(result, style, path);
-    }
+    case 'text':
+      return (await import('../report/text.js')).renderText(result, styleFor(choice), path);
     case 'markdown':
       return (await import('../report/markdown.js')).renderMarkdown(result, path);
     case 'html':

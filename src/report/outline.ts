@@ -8,7 +8,16 @@ import { groupFindings, type Aspect } from './finding-groups.js';
 import { keyDeliveryBlocks } from './key-delivery.js';
 import { shellWord } from './names.js';
 import { closingTable, inventory, stragglers, versionsTable, wavesTable } from './tables.js';
-import { betterTargetFor, caveatsOf, isMigration, tally, targetOriginOf, targetsOf, verdictOf } from './verdict.js';
+import {
+  betterTargetFor,
+  caveatsOf,
+  hasTrouble,
+  isMigration,
+  tally,
+  targetOriginOf,
+  targetsOf,
+  verdictOf,
+} from './verdict.js';
 
 type Topic = 'blocker' | 'fixed' | 'held' | 'leftover' | 'manual' | 'note';
 
@@ -125,8 +134,13 @@ function manualTitle({ command, applied }: Result): string {
 
 function filesSentence(result: Result): Block[] {
   const { changes, applied } = result;
-  if (changes.length === 0)
-    return isMigration(result) ? [paragraph(applied ? 'No file needed a change.' : 'No file needs a change.')] : [];
+  if (changes.length === 0) {
+    // What stays behind does need changes, and has not got them.
+    const [past, future] = hasTrouble(result)
+      ? ['No file was changed.', 'No file would change.']
+      : ['No file needed a change.', 'No file needs a change.'];
+    return isMigration(result) ? [paragraph(applied ? past : future)] : [];
+  }
   const verbs = applied
     ? { modify: 'edited', create: 'created', delete: 'deleted' }
     : { modify: 'edits', create: 'creates', delete: 'deletes' };

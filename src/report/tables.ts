@@ -6,7 +6,7 @@ import { compareVersions } from '../core/version.js';
 import type { Result, VersionResult, WorkspaceResult } from '../plan/result.js';
 import { paragraph, type Block, type Cell, type Table } from './document.js';
 import { deploymentName, pathIn, workspacesOf } from './names.js';
-import { STATUS_TONES, STATUSES } from './verdict.js';
+import { isWaiting, STATUS_TONES, STATUSES } from './verdict.js';
 
 /** A column that is empty in every row is left out. */
 export function tableOf(head: readonly string[], rows: readonly (readonly Cell[])[]): Table {
@@ -42,10 +42,9 @@ export function workspaceRows({ workspaces, findings, deployments }: Result): Wo
     .sort((a, b) => STATUSES.indexOf(a.status) - STATUSES.indexOf(b.status));
 }
 
-function statusCell({ status, reason }: WorkspaceResult): Cell {
-  return status === 'skipped' && reason
-    ? { text: 'waiting', tone: 'caution' }
-    : { text: status, tone: STATUS_TONES[status] };
+function statusCell(workspace: WorkspaceResult): Cell {
+  const { status } = workspace;
+  return isWaiting(workspace) ? { text: 'waiting', tone: 'caution' } : { text: status, tone: STATUS_TONES[status] };
 }
 
 export function inventory(result: Result): Block[] {

@@ -5,7 +5,7 @@ import { NEWEST_KNOWN } from '../core/releases.js';
 import { compareVersions } from '../core/version.js';
 import { hasBlockers, type Result, type WorkspaceResult } from '../plan/result.js';
 import { paragraph, type Block, type Sentence, type Tone } from './document.js';
-import { workspacesOf } from './names.js';
+import { pathIn, workspacesOf } from './names.js';
 
 type Status = WorkspaceResult['status'];
 
@@ -38,6 +38,11 @@ export function tally({ workspaces }: Result): Record<Status, number> {
   return counts;
 }
 
+/** It was selected, and another workspace's failure or delay keeps it back. */
+export function isWaiting({ status, reason }: WorkspaceResult): boolean {
+  return status === 'skipped' && reason !== undefined;
+}
+
 function unprovenIn({ deployments }: Result): number {
   return deployments.filter(({ result }) => result === 'different' || result === 'unverified').length;
 }
@@ -45,7 +50,9 @@ function unprovenIn({ deployments }: Result): number {
 /** Whether the result calls for exit code 1. */
 export function hasTrouble(result: Result): boolean {
   const { blocked, failed } = tally(result);
-  return blocked + failed + unprovenIn(result) > 0 || hasBlockers(result) || result.missingShards !== undefined;
+  const setBack =
+    blocked + failed + unprovenIn(result) > 0 || (isMigration(result) && result.workspaces.some(isWaiting));
+  return setBack || hasBlockers(result) || result.missingShards !== undefined;
 }
 
 export function targetsOf({ target, estates }: Result): string[] {
@@ -68,7 +75,7 @@ export function verdictOf(result: Result): Sentence {
 
 function migrationVerdict(result: Result): Sentence {
   const { ready, migrated, blocked, failed } = tally(result);
-  const waiting = result.workspaces.filter(({ status, reason }) => status === 'skipped' && reason).length;
+  const waiting = result.workspaces.filter(isWaiting).length;
   const [moving, total] = [result.applied ? migrated : ready + migrated, ready + migrated + blocked + failed + waiting];
   const unproven = unprovenIn(result);
   const be = (amount: number): string => (amount === 1 ? 'is' : 'are');
@@ -130,6 +137,7 @@ export function caveatsOf(result: Result): Block[] {
         'caution',
       ),
     ),
+    ...(isMigration(result) ? [...wavesBehind(result), ...readersBehind(result)] : []),
     ...(result.command === 'scan'
       ? [paragraph('A scan looks nothing up: providers and modules are checked in a dry run.')]
       : []),
@@ -142,6 +150,39 @@ export function caveatsOf(result: Result): Block[] {
     ...(waived.length > 0
       ? [paragraph(`${count(waived.length, 'finding is', 'findings are')} waived: ${waivedRules}.`)]
       : []),
+  ];
+}
+
+function wavesBehind({ workspaces }: Result): Block[] {
+  const inRun = workspaces.filter((each) => each.status !== 'skipped' || isWaiting(each));
+  const first = inRun.reduce((lowest, { wave = Infinity }) => Math.min(lowest, wave), Infinity);
+  const behind = workspaces.filter(({ stillOnTerraform, wave = Infinity }) => stillOnTerraform && wave < first);
+  if (behind.length === 0 || first === Infinity) return [];
+  const waves = [...new Set(behind.map(({ wave = 0 }) => wave))].sort((a, b) => a - b).map(String);
+  const names = behind.map((each) => pathIn(each, each.path));
+  const subject = waves.length === 1 ? `Wave ${listOf(waves)} is` : `Waves ${listOf(waves)} are`;
+  return [paragraph(`${subject} not done. Still on Terraform: ${listOf(names, 3)}.`, 'caution')];
+}
+
+function readersBehind({ workspaces, dependencies }: Result): Block[] {
+  const namesOf = (some: readonly WorkspaceResult[]): Set<string> =>
+    new Set(some.map((each) => pathIn(each, each.path)));
+  const staying = namesOf(
+    workspaces.filter(
+      (each) => each.status === 'blocked' || each.status === 'failed' || isWaiting(each) || each.stillOnTerraform,
+    ),
+  );
+  if (staying.size === 0) return [];
+  const moving = namesOf(workspaces.filter(({ status }) => status === 'ready' || status === 'migrated'));
+  const pairs = dependencies
+    .filter((each) => each.resolved && staying.has(pathIn(each, each.from)) && moving.has(pathIn(each, each.to)))
+    .map((each) => `${pathIn(each, each.from)} reads ${pathIn(each, each.to)}`);
+  if (pairs.length === 0) return [];
+  return [
+    paragraph(
+      `Terraform will go on reading state that OpenTofu writes, which is not assured to work: ${listOf(pairs, 3)}. Move the readers before tofu applies there.`,
+      'caution',
+    ),
   ];
 }
 

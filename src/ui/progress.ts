@@ -7,11 +7,12 @@ const QUIET_MILLISECONDS = 2000;
 /** Describes events, with the time left once the pace is known. */
 function describer(): (event: ProgressEvent) => string {
   let began = Date.now();
-  let counted: number | undefined;
+  let last: { done: number; total: number } | undefined;
   return ({ message, done, total }) => {
     if (done === undefined || total === undefined) return message;
-    if (total !== counted && counted !== undefined) began = Date.now();
-    counted = total;
+    // A new count begins, and the pace of the one before says nothing of it.
+    if (last ? total !== last.total || done < last.done : done === 0) began = Date.now();
+    last = { done, total };
     const seconds = Math.round((((Date.now() - began) / done) * (total - done)) / 1000);
     const left = seconds >= 120 ? `${Math.round(seconds / 60)} min` : `${seconds} s`;
     return `${message} (${done}/${total}${done > 0 && seconds >= 2 ? `, about ${left} left` : ''})`;
@@ -25,7 +26,7 @@ export async function withProgress<T>(
   plainLines: 'now and then' | 'every stage' = 'now and then',
 ): Promise<T> {
   const describe = describer();
-  if (!process.stderr.isTTY || process.env.CI) {
+  if (!process.stderr.isTTY || process.env.CI || process.env.TERM === 'dumb') {
     let shown = Date.now();
     let stage: string | undefined;
     return work((event) => {

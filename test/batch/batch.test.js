@@ -6,9 +6,7 @@ import { readFiles, writeFiles } from '../support/files.js';
 import { FULL } from '../support/programs.js';
 import { sample } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
-import { batchEstate, pathsWith } from './estate.js';
-
-const FAULT = new URL('../support/disk-fault.js', import.meta.url).href;
+import { batchEstate, faulty, pathsWith } from './estate.js';
 
 function copyOf(sandbox, name) {
   cpSync(sandbox.estate, join(sandbox.root, name), { recursive: true });
@@ -55,6 +53,82 @@ describe('batch', () => {
     assert.equal(existsSync(sandbox.path('.tofu-migrate/batch.json')), false);
   });
 
+  it('with --wave, holds a producer until its readers have moved, and says which waves are behind', async () => {
+    const sandbox = await batchEstate(3);
+    const before = sandbox.files();
+    const wave = (number) => sandbox.cli(['batch', '--wave-size', '1', '--wave', number]);
+    const said = ({ stdout }) => stdout.replace(/\s+/g, ' ');
+    const early = await wave('3');
+    assert.deepEqual([early.exitCode, sandbox.files()], [1, before]);
+    assert.match(said(early), /Waves 1 and 2 are not done.*waits for envs\/app001.*run --wave 1 first/);
+    const second = await wave('2');
+    assert.equal(second.exitCode, 0);
+    assert.match(said(second), /is migrated\. Wave 1 is not done\. Still on Terraform: envs\/app001\./);
+    await wave('1');
+    const last = await wave('3');
+    assert.equal(last.exitCode, 0);
+    assert.doesNotMatch(said(last), /not done|waits|go on reading/);
+  });
+
+  it('with --wave, lets a producer pass a blocked reader, and warns of it', async () => {
+    const sandbox = await batchEstate(2, { 'envs/app001/broken.tf': '{' });
+    const { stdout } = await sandbox.cli(['batch', '--wave', '2']);
+    assert.match(stdout.replace(/\s+/g, ' '), /is migrated.*not assured to work: envs\/app001 reads envs\/base\./);
+  });
+
+  it('warns, like migrate, when the selection leaves a reader behind, and only then', async () => {
+    const sandbox = await batchEstate(2);
+    const producer = async () => (await sandbox.cli(['migrate', '--dry-run', '--include', 'envs/base'])).stdout;
+    assert.match(await producer(), /go on reading/);
+    await sandbox.cli(['batch', '--wave', '1']);
+    assert.doesNotMatch(await producer(), /go on reading/);
+  });
+
+  it('ends with the bytes of migrate when waves that share files are applied one at a time', async () => {
+    const main = 'terraform {\n  required_version = "~> 1.5.0"\n  backend "local" {}\n}\n';
+    const sandbox = await Sandbox.create({ 'a/main.tf': main, 'b/main.tf': main, '.terraform-version': '1.5.7\n' });
+    const single = copyOf(sandbox, 'single');
+    await sandbox.json(['migrate', single, '--yes']);
+    for (const [wave, path] of ['a', 'b'].entries()) {
+      const result = await sandbox.json(['batch', '--wave-size', '1', '--wave', String(wave + 1)]);
+      assert.deepEqual([pathsWith('migrated', result), result.waveRuns.length], [[path], 1]);
+    }
+    assert.deepEqual(sandbox.files(), readFiles(sandbox.path(single)));
+  });
+
+  it('with --wave, does not fail an estate that has fewer waves than another', async () => {
+    const sandbox = await batchEstate(2);
+    writeFiles(sandbox.root, { 'small/main.tf': 'terraform {\n  backend "local" {}\n}\n' });
+    const result = await sandbox.json(['batch', '.', '../small', '--wave', '2', '--dry-run']);
+    assert.deepEqual(pathsWith('failed', result), []);
+  });
+
+  it('stops after the wave in hand on Ctrl-C or a full disk, and tells what is written and what to do', async () => {
+    const sandbox = await batchEstate(3);
+    const args = ['batch', '--wave-size', '1'];
+    const whole = copyOf(sandbox, 'whole');
+    await sandbox.json([...args, whole]);
+    for (const [fault, signal] of [
+      ['interrupt:12', 'SIGINT'],
+      ['full:30', undefined],
+    ]) {
+      const path = copyOf(sandbox, fault.split(':')[0]);
+      const stopped = await sandbox.cli([...args, path], { env: faulty(fault) });
+      assert.equal(stopped.signal, signal);
+      assert.match(stopped.stderr, /Written: wave 1 \(\d files\)\. Still to write: waves 2 and 3 .*\n.*--resume/);
+      assert.match((await sandbox.cli([...args, path, '--resume'])).stdout, new RegExp(`rollback ${path} `));
+      assert.deepEqual(readFiles(sandbox.path(path)), readFiles(sandbox.path(whole)));
+    }
+  });
+
+  it('starts no further estate after Ctrl-C, and names those that are through', async () => {
+    const sandbox = await batchEstate(1);
+    const [before, second] = [sandbox.files(), copyOf(sandbox, 'second')];
+    const { signal, stderr } = await sandbox.cli(['batch', '../estate', second], { env: faulty('interrupt:12') });
+    assert.deepEqual([signal, readFiles(sandbox.path(second))], ['SIGINT', before]);
+    assert.match(stderr, /through with \.\.\/estate\. Repeat the command with --resume/);
+  });
+
   it('stops at --max-failures', async () => {
     const sandbox = await batchEstate(4, { 'envs/app002/broken.tf': '{' });
     const result = await sandbox.json(['batch', '--max-failures', '1']);
@@ -78,10 +152,7 @@ describe('batch', () => {
       : sample(fc.noBias(fc.integer({ min: 1, max: 49 })), 5);
     for (const at of points) {
       const cwd = copyOf(sandbox, 'killed');
-      const killed = await sandbox.cli(args, {
-        cwd,
-        env: { NODE_OPTIONS: `--import=${FAULT}`, DISK_FAULT: `kill:${at}` },
-      });
+      const killed = await sandbox.cli(args, { cwd, env: faulty(`kill:${at}`) });
       assert.equal(killed.signal, 'SIGKILL', `at write ${at}`);
       const resumed = await sandbox.json([...args, '--resume'], { cwd });
       assert.deepEqual(

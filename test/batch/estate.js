@@ -44,6 +44,11 @@ export async function batchEstate(size, files = {}) {
   return sandbox;
 }
 
+/** The environment in which the product meets one of the faults of support/disk-fault.js. */
+export function faulty(fault) {
+  return { NODE_OPTIONS: `--import=${new URL('../support/disk-fault.js', import.meta.url).href}`, DISK_FAULT: fault };
+}
+
 export function pathsWith(status, { workspaces }) {
   return workspaces.filter((each) => each.status === status).map(({ path }) => path);
 }

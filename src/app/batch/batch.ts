@@ -1,10 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { dirname, isAbsolute, join, normalize, sep } from 'node:path';
 import { discardBatchRecord } from '../../apply/batch-record.js';
-import { ExplainedError, messageOf, UsageError } from '../../core/errors.js';
+import { ExplainedError, messageOf, Refusal, UsageError } from '../../core/errors.js';
 import { unknown } from '../../core/fact.js';
+import { joinPath } from '../../core/paths.js';
 import type { Progress } from '../../core/progress.js';
+import { listOf } from '../../core/prose.js';
 import { FIRST_RELEASE } from '../../core/releases.js';
+import type { Settings } from '../../core/settings.js';
 import { Interrupted } from '../../engine/runner.js';
 import { mergeResults } from '../../plan/merge.js';
 import type { Plan } from '../../plan/plan.js';
@@ -12,6 +15,7 @@ import { emptyResult, inEstate, type Result } from '../../plan/result.js';
 import { tally } from '../../report/verdict.js';
 import { estateRoot } from '../../tree/snapshot.js';
 import { decode } from '../../tree/text-file.js';
+import { stopIfInterrupted, wasInterrupted, withLastWords } from '../../ui/interrupts.js';
 import type { Invocation } from '../open-estate.js';
 import { resolveSettings } from '../settings.js';
 import { batchEstate, refuseOtherFlags, type BatchOptions } from './estate-batch.js';
@@ -33,51 +37,75 @@ export function estatesListedIn(file: string): string[] {
   return paths.map((path) => (isAbsolute(path) ? path : join(dirname(file), path)));
 }
 
-/** With several estates, one that cannot be worked on fails alone. */
+export interface BatchOutcome {
+  readonly result: Result;
+  /** Only for one estate, and a run that planned. */
+  readonly plan?: Plan | undefined;
+}
+
 export async function runBatch(
   invocations: readonly [Invocation, ...Invocation[]],
   options: BatchOptions,
   progress: Progress,
-): Promise<{ result: Result; plan?: Plan | undefined }> {
-  const many = invocations.length > 1;
+): Promise<BatchOutcome> {
+  const [invocation] = invocations;
   // Bad flags are bad in every estate, so they stop the batch before it starts.
-  const flagged = await resolveSettings(invocations[0].choices, {}, () => Promise.resolve(unknown('not asked')));
+  const flagged = await resolveSettings(invocation.choices, {}, () => Promise.resolve(unknown('not asked')));
   if (options.resume) for (const { path } of invocations) refuseOtherFlags(path, options);
+  if (invocations.length > 1) return { result: await batchEstates(invocations, options, flagged, progress) };
+  const { result, plan } = await batchEstate({ invocation, options, position: undefined, failures: 0, progress });
+  if (!options.dryRun) discardBatchRecord(estateRoot(invocation.path));
+  return { result: joined([result], options), plan };
+}
+
+/** An estate that cannot be worked on fails alone. */
+async function batchEstates(
+  invocations: readonly Invocation[],
+  options: BatchOptions,
+  flagged: Settings,
+  progress: Progress,
+): Promise<Result> {
   const results: Result[] = [];
-  const finished: string[] = [];
-  let carried = { workspaces: 0, failures: 0 };
-  let plan: Plan | undefined;
-  for (const invocation of invocations) {
-    const name = normalize(invocation.path)
-      .split(sep)
-      .join('/')
-      .replace(/(?<=.)\/$/, '');
+  const written: string[] = [];
+  let failures = 0;
+  const attempt = async (invocation: Invocation, position: number, name: string): Promise<Result> => {
     const named: Progress = (event) => {
-      progress({ ...event, message: many ? `${name}: ${event.message}` : event.message });
+      progress({ ...event, message: `${name}: ${event.message}` });
     };
-    let result: Result;
     try {
-      ({ result, plan } = await batchEstate({ invocation, options, carried, progress: named }));
-      finished.push(estateRoot(invocation.path));
+      const { result } = await batchEstate({ invocation, options, position, failures, progress: named });
+      if (!options.dryRun) written.push(invocation.path);
+      return result;
     } catch (error) {
-      if (!many || !(error instanceof ExplainedError) || error instanceof Interrupted) throw error;
-      result = {
-        ...failedEstate(emptyResult('batch', flagged), error.message),
-        applied: !options.dryRun,
-        shard: options.shard,
-      };
+      if (!(error instanceof ExplainedError) || error instanceof Interrupted) throw error;
+      if (wasInterrupted()) throw new Refusal(`${name}: ${error.message}`);
+      const failed = failedEstate(emptyResult('batch', flagged), error.message.replaceAll('\n', ' '));
+      return { ...failed, applied: !options.dryRun, shard: options.shard };
     }
-    results.push(many ? inEstate(result, name) : result);
-    const { blocked, failed } = tally(result);
-    carried = {
-      workspaces: carried.workspaces + result.workspaces.length,
-      failures: carried.failures + blocked + failed,
-    };
-  }
+  };
+  const soFar = (): string | undefined =>
+    written.length === 0
+      ? undefined
+      : `The batch is through with ${listOf(written)}. Repeat the command with --resume for the other estates, and the report of all.`;
+  await withLastWords(soFar, async () => {
+    for (const [position, invocation] of invocations.entries()) {
+      stopIfInterrupted();
+      const name = joinPath(normalize(invocation.path).split(sep).join('/'));
+      const result = await attempt(invocation, position, name);
+      results.push(inEstate(result, name));
+      const { blocked, failed } = tally(result);
+      failures += blocked + failed;
+    }
+  });
   // Until now a crash would need every record, to report on the estates that were done.
-  if (!options.dryRun) finished.forEach(discardBatchRecord);
+  for (const path of written) discardBatchRecord(estateRoot(path));
+  return joined(results, options);
+}
+
+/** In the order and form that `report` gives to merged shards. */
+function joined(results: readonly Result[], { shard }: BatchOptions): Result {
   const { missingShards, ...merged } = mergeResults(results);
-  return { result: { ...merged, shard: options.shard }, plan: many ? undefined : plan };
+  return { ...merged, shard };
 }
 
 function failedEstate(result: Result, reason: string): Result {

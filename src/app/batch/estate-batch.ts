@@ -9,7 +9,6 @@ import {
 } from '../../apply/batch-record.js';
 import { sha256 } from '../../apply/disk.js';
 import { readJournals } from '../../apply/journal.js';
-import { finishInterrupted } from '../../apply/rollback.js';
 import { withRunLock } from '../../apply/run-lock.js';
 import { ExplainedError, Refusal, UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
@@ -20,12 +19,14 @@ import { WorkTree } from '../../engine/work-tree.js';
 import type { FactStore } from '../../plan/facts.js';
 import type { Shard } from '../../plan/result.js';
 import { estateRoot } from '../../tree/snapshot.js';
-import { orderOf, type Order } from '../describe-plan.js';
+import { orderOf } from '../describe-plan.js';
+import { settleInterrupted } from '../migrate.js';
 import { openEstate, selectionOf, type Invocation, type OpenedEstate } from '../open-estate.js';
 import { planMigration, withFacts } from '../plan-migration.js';
 import { screenPlan, type Screened, type Screening, type Verdicts } from '../screen-plan.js';
 import { partOf } from './result-part.js';
 import { partOfShard, withShardWarnings } from './shards.js';
+import { lastWaveOf, singleWave } from './single-wave.js';
 import { wavesToWrite } from './wave-changes.js';
 import { writeWaves } from './write-waves.js';
 
@@ -40,16 +41,13 @@ export interface BatchOptions {
   readonly branch: string | undefined;
 }
 
-/** What the estates before this one add up to. */
-export interface Carried {
-  readonly workspaces: number;
-  readonly failures: number;
-}
-
 interface EstateJob {
   readonly invocation: Invocation;
   readonly options: BatchOptions;
-  readonly carried: Carried;
+  /** Its place among several estates, counting from 0. Undefined when it is the only one. */
+  readonly position: number | undefined;
+  /** In the estates before it. */
+  readonly failures: number;
   readonly progress: Progress;
 }
 
@@ -57,12 +55,13 @@ interface EstateJob {
 export async function batchEstate(job: EstateJob): Promise<Pick<Screened, 'result'> & Partial<Screened>> {
   const { invocation, options, progress } = job;
   if (options.dryRun) {
+    await settleInterrupted(invocation.path, true);
     const opened = await openEstate(invocation);
     return withFacts(opened, progress, async (facts) => (await decide(job, opened, facts, {})).screened);
   }
   const root = estateRoot(invocation.path);
   return withRunLock(root, async () => {
-    await finishInterrupted(root);
+    await settleInterrupted(root, false);
     const record = options.resume ? readBatchRecord(root) : undefined;
     if (record?.decided) return { result: await writeWaves(root, invocation.env, record.decided, progress) };
     const opened = await openEstate(invocation);
@@ -102,7 +101,7 @@ async function planWaves(
   const { snapshot, invocation } = opened;
   const planned = await withFacts(opened, job.progress, async (facts) => {
     const { screened, screening, hasFile } = await decide(job, opened, facts, { record, checkpoint: true });
-    return { ...screened, waves: await wavesToWrite(screened, screening, hasFile) };
+    return { ...screened, waves: await wavesToWrite(screened, screening, hasFile, job.options.wave) };
   });
   if (job.options.branch !== undefined) {
     const ours = new Set(planned.waves.flatMap(({ changes }) => changes.map(({ file }) => file)));
@@ -121,18 +120,25 @@ function refuseFiles(files: readonly string[], problem: string): void {
 }
 
 async function decide(
-  { options, carried, progress }: EstateJob,
+  { options, position, failures, progress }: EstateJob,
   opened: OpenedEstate,
   facts: FactStore,
   { record, checkpoint }: { record?: BatchRecord | undefined; checkpoint?: boolean },
 ): Promise<{ screened: Screened; screening: Screening; hasFile: (file: string) => boolean }> {
   const { settings, snapshot } = opened;
-  const { shard, verify } = options;
+  const { shard, verify, wave } = options;
   const whole = await planMigration(opened, facts);
   const order = orderOf(whole);
-  const selects = options.wave === undefined ? selectionOf(settings) : selectionOfWave(opened, order, options.wave);
-  const common = options.wave === undefined ? whole : await planMigration(opened, facts, selects);
-  const part = partOfShard(common, shard ?? { index: 1, count: 1 }, carried.workspaces);
+  const last = lastWaveOf(order);
+  // Among several estates, one with fewer waves merely has nothing left to do.
+  if (wave !== undefined && wave > last && position === undefined) {
+    throw new UsageError(`--wave: there is no wave ${wave}. This estate has ${count(last, 'wave')}.`);
+  }
+  const single = wave === undefined ? undefined : await singleWave(opened, facts, order, wave);
+  const selects = single?.selects ?? selectionOf(settings);
+  const common = single ? await planMigration(opened, facts, selects) : whole;
+  const dealt = partOfShard(common, shard ?? { index: 1, count: 1 }, position ?? 0);
+  const part = { ...dealt, hasWorkspace: (path: string) => dealt.hasWorkspace(path) && !single?.isDone(path) };
   const inputs = verify ? sha256(Buffer.from(JSON.stringify([snapshot.digest(), settings.target, verify]))) : '';
   const screening: Screening = {
     opened,
@@ -142,7 +148,7 @@ async function decide(
     selects,
     verify,
     owns: part.hasWorkspace,
-    allowance: (settings.maxFailures ?? Infinity) - carried.failures,
+    allowance: (settings.maxFailures ?? Infinity) - failures,
     verdicts: verdictsIn(record, inputs),
     onVerdicts: (verdicts) => {
       if (checkpoint) saveBatchRecord(snapshot.root, { ...startOf(options), inputs, verdicts: [...verdicts] });
@@ -151,7 +157,7 @@ async function decide(
   const { plan, result } = await screenPlan('batch', common, screening);
   const screened = {
     plan: { ...plan, changes: plan.changes.filter(({ file }) => part.hasFile(file)) },
-    result: { ...withShardWarnings(partOf(result, part), common, part), shard },
+    result: { ...withShardWarnings(partOf(single?.explained(result) ?? result, part), common, part), shard },
   };
   return { screened, screening, hasFile: part.hasFile };
 }
@@ -160,12 +166,4 @@ async function decide(
 function verdictsIn(record: BatchRecord | undefined, inputs: string): Verdicts {
   const recorded = new Map(record?.inputs === inputs ? record.verdicts : []) as Verdicts;
   return new Map([...recorded].filter(([, results]) => results.every(({ result }) => result !== 'unverified')));
-}
-
-/** Directories that no workspace reads go with the last wave. */
-function selectionOfWave({ settings }: OpenedEstate, { waves }: Order, wave: number): (path: string) => boolean {
-  const last = [...waves.values()].reduce((a, b) => Math.max(a, b), 1);
-  if (wave > last) throw new UsageError(`--wave: there is no wave ${wave}. This estate has ${count(last, 'wave')}.`);
-  const selected = selectionOf(settings);
-  return (path) => selected(path) && (waves.get(path) ?? last) === wave;
 }

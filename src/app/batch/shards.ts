@@ -11,10 +11,15 @@ export function parseShard(written: string): Shard {
   throw new UsageError(`--shard: "${written}" is not a shard. Write I/N with I from 1 to N, such as 1/4.`);
 }
 
-/** Workspaces are dealt in turn, starting after `dealt` others. A file goes with the first workspace that it serves. */
-export function partOfShard({ workspaces, changes }: Plan, { index, count }: Shard, dealt: number): Part {
+/**
+ * Workspaces are dealt in turn, and a file goes with the first workspace that it serves. Each estate starts at the shard
+ * that its `position` gives, so that an estate which fails in one shard does not shift the others there.
+ */
+export function partOfShard({ workspaces, changes }: Plan, { index, count }: Shard, position: number): Part {
   const shards = new Map(
-    workspaces.filter(({ status }) => status !== 'skipped').map(({ path }, at) => [path, ((dealt + at) % count) + 1]),
+    workspaces
+      .filter(({ status }) => status !== 'skipped')
+      .map(({ path }, at) => [path, ((position + at) % count) + 1]),
   );
   const owners = new Map(
     changes.map(({ file, workspaces: served }) => [file, served.flatMap((path) => shards.get(path) ?? [])[0] ?? 1]),

@@ -1,25 +1,27 @@
 // Each wave's files come from planning all the waves up to it against the untouched estate. So the estate works after
 // every wave, and ends with the very bytes that one `migrate`, or the dry run, gives.
 import type { WaveToWrite } from '../../apply/batch-record.js';
-import { sameContent } from '../../tree/change.js';
 import { sortedUnique } from '../../core/collections.js';
 import type { Plan, PlannedChange } from '../../plan/plan.js';
 import { asApplied } from '../../plan/result.js';
 import { renderText } from '../../report/text.js';
+import { changeOf } from '../../tree/change.js';
 import { planMigration } from '../plan-migration.js';
 import type { Screened, Screening } from '../screen-plan.js';
 import { partOf } from './result-part.js';
 
 const COMMIT_STYLE = { color: false, width: 72, part: 'commit' } as const;
 
+/** The waves before `first` count as part of it. */
 export async function wavesToWrite(
   { plan, result }: Screened,
   { opened, facts, order, progress }: Screening,
   hasFile: (file: string) => boolean,
+  first = 1,
 ): Promise<WaveToWrite[]> {
   const moving = plan.workspaces.filter(({ status }) => status === 'ready');
-  const waveOf = new Map(moving.map(({ path }) => [path, order.waves.get(path) ?? 1]));
-  const numbers = waveOf.size > 0 ? [...new Set(waveOf.values())].sort((a, b) => a - b) : [1];
+  const waveOf = new Map(moving.map(({ path }) => [path, Math.max(first, order.waves.get(path) ?? first)]));
+  const numbers = waveOf.size > 0 ? [...new Set(waveOf.values())].sort((a, b) => a - b) : [first];
   const finalFiles = new Set(plan.changes.map(({ file }) => file));
   const waves: WaveToWrite[] = [];
   let written: Plan['changes'] = [];
@@ -54,8 +56,7 @@ function changesBetween(earlier: readonly PlannedChange[], later: readonly Plann
     const [was, will] = [from.get(file), to.get(file)];
     const before = was ? was.after : will?.before;
     const after = will ? will.after : was?.before;
-    const cause = will ?? was;
-    if (!cause || sameContent(before, after)) return [];
-    return [{ ...cause, action: before && after ? 'modify' : after ? 'create' : 'delete', before, after }];
+    const [cause, change] = [will ?? was, changeOf(file, before, after)];
+    return cause && change ? [{ ...cause, ...change }] : [];
   });
 }

@@ -12,7 +12,7 @@ import {
 import picocolors from 'picocolors';
 import { groupBy } from '../core/collections.js';
 import { directoryOf, nameOf } from '../core/paths.js';
-import { printable } from '../report/printable.js';
+import { printableLine } from '../report/printable.js';
 import { Cancelled } from './prompts.js';
 
 interface Row {
@@ -70,7 +70,7 @@ const picker = createPrompt<string[], { message: string; paths: readonly string[
     renderItem: ({ item, isActive }) => {
       const on = item.paths.filter((path) => chosen.has(path)).length;
       const box = on === 0 ? '[ ]' : green(on === item.paths.length ? '[x]' : '[-]');
-      const label = printable(item.label);
+      const label = printableLine(item.label);
       return `${isActive ? cyan('>') : ' '} ${item.indent}${box} ${isActive ? cyan(label) : label}`;
     },
   });

@@ -1,7 +1,10 @@
 import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { selectionOf } from '#src/app/open-estate.js';
 import { withTopLevelKeys } from '#src/app/save-choices.js';
 import { globsChoosing } from '#src/app/wizard/selection.js';
-import { batchEstate } from '../batch/estate.js';
+import { batchEstate, faulty } from '../batch/estate.js';
+import { seeded } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
 import { Terminal } from '../support/terminal.js';
 
@@ -118,6 +121,32 @@ describe('the wizard, in a pseudo-terminal', () => {
     });
   }
 
+  it('finishes the write on Ctrl-C, asks nothing more, and tells what it wrote', async function () {
+    const sandbox = await Sandbox.create({ 'main.tf': PINNED, 'terraform.tfstate': '' });
+    Object.assign(sandbox.env, faulty('interrupt:5'));
+    terminal = await Terminal.start(this, sandbox, ['migrate', '--steps', 'compat']);
+    await terminal.answer(/Which OpenTofu/, 'Enter');
+    await terminal.answer(/Write 1 file\?/, 'y', 'Enter');
+    const { text, exitCode } = await terminal.finish();
+    assert.match(text, /The workspace is migrated[^]*How to undo it/);
+    assert.equal(exitCode, 130);
+    assert.doesNotMatch(sandbox.read('main.tf'), /"~> 1\.5\.0"/);
+  });
+
+  it('saves a rule that was accepted in an answer, beside those of the file and not those of flags', async function () {
+    const sandbox = await Sandbox.create({
+      'main.tf': 'removed {\n  from = terraform_data.old\n}\n',
+      'tofu-migrate.toml': 'accept = ["file-held"]\n',
+    });
+    const flags = ['--steps', 'compat', '--target', '1.11.5', '--accept', 'required-version'];
+    terminal = await Terminal.start(this, sandbox, ['migrate', ...flags]);
+    await terminal.answer(/Apply this fix/, 'Down', 'Enter');
+    await terminal.answer(/Write 1 file\?/, 'Enter');
+    await terminal.answer(/Save these answers/, 'y', 'Enter');
+    assert.match((await terminal.finish()).text, /--accept required-version --accept removed/);
+    assert.match(sandbox.read('tofu-migrate.toml'), /^accept = \["file-held", "removed[\w-]+"\]$/m);
+  });
+
   it('walks through a blocker, shows its review fix, and verifies with the real engines', async function () {
     const sandbox = await Sandbox.create({ 'main.tf': PINNED });
     for (const engine of ['terraform', 'tofu']) sandbox.install(this, engine);
@@ -158,6 +187,15 @@ describe('the wizard, in a pseudo-terminal', () => {
   });
 });
 
+describe('migrate --yes', () => {
+  it('finishes the write on Ctrl-C, reports it, and then ends by the signal', async () => {
+    const sandbox = await Sandbox.create({ 'main.tf': PINNED, 'terraform.tfstate': '' });
+    const { stdout, signal } = await sandbox.cli(['migrate', '--yes'], { env: faulty('interrupt:5') });
+    assert.match(stdout, /The workspace is migrated[^]*How to undo it/);
+    assert.equal(signal, 'SIGINT');
+  });
+});
+
 describe("the wizard's answers", () => {
   it('name a whole directory where they can', () => {
     const all = ['.', 'a/1', 'a/2', 'b', 'b/inner', 'c/1', 'c/2'];
@@ -165,6 +203,22 @@ describe("the wizard's answers", () => {
       include: ['.', 'a', 'b', 'c/2'],
       exclude: ['b/inner'],
     });
+  });
+
+  it('choose just what was ticked, however workspaces nest and whatever their names', () => {
+    assert.deepEqual(globsChoosing(['b', 'b/x/y'], ['a', 'b', 'b/x', 'b/x/y']), {
+      include: ['b', 'b/x/y'],
+      exclude: ['b/x/.'],
+    });
+    const name = fc.constantFrom('a', 'b', '[ab]', '*', '!a', '(a)', '{a,b}');
+    const path = fc.array(name, { maxLength: 3 }).map((names) => names.join('/') || '.');
+    const ticks = fc.uniqueArray(fc.tuple(path, fc.boolean()), { selector: ([each]) => each, minLength: 1 });
+    const property = fc.property(ticks, (given) => {
+      const all = given.map(([each]) => each);
+      const chosen = all.filter((_, at) => at === 0 || given[at][1]);
+      assert.deepEqual(all.filter(selectionOf(globsChoosing(chosen, all))), chosen);
+    });
+    fc.assert(property, seeded(1000));
   });
 
   it('are saved around what the file already says', () => {

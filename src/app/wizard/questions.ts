@@ -103,7 +103,8 @@ const askPlatforms: Question = async ({ flags, settings, survey }) => {
   const others = picked.includes('') ? read(await input('Other platforms:', '', problemIn(read))) : [];
   const platforms = [...picked.filter((name) => name !== ''), ...others];
   // Left unnamed, the defaults also keep the old lock's platforms, and one that a provider lacks does not block.
-  return settings.platforms.length === 0 && platforms.join() === DEFAULT_PLATFORMS.join() ? {} : { platforms };
+  const unchanged = settings.platforms.length > 0 ? settings.platforms : DEFAULT_PLATFORMS;
+  return platforms.join() === unchanged.join() ? {} : { platforms };
 };
 
 const askLocks: Question = async ({ flags, settings, survey }) => {

@@ -1,5 +1,6 @@
 // The walk through blockers and review fixes, one rule at a time.
 import { groupBy, sortedUnique } from '../../core/collections.js';
+import { valueOf } from '../../core/fact.js';
 import type { Rule } from '../../core/finding.js';
 import { count, listOf } from '../../core/prose.js';
 import { mergedEdits } from '../../plan/conflicts.js';
@@ -8,7 +9,7 @@ import { resultOf } from '../../plan/result.js';
 import { printableLine } from '../../report/printable.js';
 import { renderDiffs, renderFindings } from '../../report/text.js';
 import { parseError } from '../../steps/readable.js';
-import { encode } from '../../tree/text-file.js';
+import { changeOf, contentOf } from '../../tree/change.js';
 import { select, type Option } from '../../ui/prompts.js';
 import type { Screen } from './screen.js';
 
@@ -69,12 +70,8 @@ function previewOf(findings: readonly PlannedFinding[]): PlannedChange[] {
     const edits = mergedEdits(tree, group);
     const edited = tree.with(edits);
     for (const file of new Set(edits.map((edit) => tree.pathEditedBy(edit)))) {
-      const [before, after] = [tree, edited].map((each) => {
-        const read = each.read(file);
-        return read.kind === 'found' ? { bytes: encode(read.value), mode: read.value.mode, link: false } : undefined;
-      });
-      const action = before && after ? 'modify' : after ? 'create' : 'delete';
-      if (!firsts.has(file)) firsts.set(file, { file, action, before, after, rules: [], workspaces: [] });
+      const change = changeOf(file, contentOf(valueOf(tree.read(file))), contentOf(valueOf(edited.read(file))));
+      if (change && !firsts.has(file)) firsts.set(file, { ...change, rules: [], workspaces: [] });
     }
   }
   return [...firsts.values()];

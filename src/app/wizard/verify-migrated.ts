@@ -1,5 +1,6 @@
 import type { Progress } from '../../core/progress.js';
 import type { DeploymentResult } from '../../plan/result.js';
+import { stopIfInterrupted } from '../../ui/interrupts.js';
 import { openEstate, type Invocation } from '../open-estate.js';
 import { checkEngines, compareDeployments, deploymentsToCompare } from '../verify/comparison.js';
 import { comparisonFor } from '../verify/verify-estate.js';
@@ -13,5 +14,8 @@ export async function verifyMigrated(
   const opened = await openEstate(invocation);
   await checkEngines(opened, {});
   const comparison = { ...(await comparisonFor(opened, {}, progress)), workspaces };
-  return compareDeployments(opened, comparison, await deploymentsToCompare(opened, comparison, progress), progress);
+  stopIfInterrupted();
+  const deployments = await deploymentsToCompare(opened, comparison, progress);
+  stopIfInterrupted();
+  return compareDeployments(opened, comparison, deployments, progress);
 }

@@ -11,10 +11,12 @@ import type { Result } from '../../plan/result.js';
 import { table, type TextStyle } from '../../report/layout.js';
 import { printableLine } from '../../report/printable.js';
 import { renderText } from '../../report/text.js';
+import { wasInterrupted, withInterruptsHeld } from '../../ui/interrupts.js';
 import { withProgress } from '../../ui/progress.js';
 import { Cancelled, confirm } from '../../ui/prompts.js';
 import { applyPlan } from '../apply-plan.js';
 import type { Choices } from '../choices.js';
+import { readConfigFile } from '../config-file.js';
 import { orderOf } from '../describe-plan.js';
 import { selectionOf, withChoices, type OpenedEstate } from '../open-estate.js';
 import { planMigration, scanEstate, withFacts } from '../plan-migration.js';
@@ -52,12 +54,24 @@ export async function runWizard(
   return { plan: planned.plan, result, choices: wizard.opened.invocation.choices };
 }
 
+/** Accepted and waived rules add up, where any other answer replaces what was there. */
+function rulesAdded(earlier: Choices, { accept, ignore }: Choices): Choices {
+  return {
+    ...(accept && { accept: [...new Set([...(earlier.accept ?? []), ...accept])] }),
+    ...(ignore && { ignore: [...new Set([...(earlier.ignore ?? []), ...ignore])] }),
+  };
+}
+
+function withAnswer(earlier: Choices, answer: Choices): Choices {
+  return { ...earlier, ...answer, ...rulesAdded(earlier, answer) };
+}
+
 class Wizard {
   /** Look-ups outlive any one spinner, so they report to whichever is showing. */
   progress: Progress = SILENT;
   /** Without the flags: those were given for this run alone. */
   private answers: Choices = {};
-  private leaving = false;
+  private cancelled = false;
 
   constructor(
     public opened: OpenedEstate,
@@ -76,7 +90,8 @@ class Wizard {
     for (const question of [askTarget, askWorkspaces, ...DETAIL_QUESTIONS]) {
       const answer = await question({ screen, flags, settings: this.opened.settings, survey, everyWorkspace });
       await this.choose(answer);
-      if (answer.include) survey = surveyOf(await scanEstate(this.opened));
+      if (answer.include ?? (answer.target ?? scan.settings.target) !== scan.settings.target)
+        survey = surveyOf(await scanEstate(this.opened));
     }
   }
 
@@ -89,7 +104,7 @@ class Wizard {
       reviewed.add(rule.id);
       const decision = await reviewRule(this.screen, plan, rule, group);
       if (decision === 'leave') continue;
-      await this.choose({ [decision]: [...(this.opened.invocation.choices[decision] ?? []), rule.id] });
+      await this.choose({ [decision]: [rule.id] });
       plan = await replan();
     }
     const { opened } = this;
@@ -109,17 +124,17 @@ class Wizard {
     if (oneWay.size > 0) screen.say(`One-way, as told above: ${listOf([...oneWay])}.`, 'caution');
     screen.say('Only files are written, and "tofu-migrate rollback" restores them.', 'quiet');
     if (!(await confirm(`Write ${count(plan.changes.length, 'file')}?`))) return result;
-    const applied = await withProgress('Writing', () => applyPlan('migrate', plan, result));
+    const applied = await withInterruptsHeld(() => withProgress('Writing', () => applyPlan('migrate', plan, result)));
     const migrated = applied.workspaces.filter(({ status }) => status === 'migrated').map(({ path }) => path);
-    if (verified || migrated.length === 0) return applied;
+    if (verified || migrated.length === 0 || this.isLeaving()) return applied;
     screen.say(
       'To verify, both engines plan each state and the plans are compared. That needs your credentials, and changes nothing.',
       'quiet',
     );
     if (!(await this.lastQuestion('Verify now?'))) return applied;
     try {
-      const deployments = await withProgress('Verifying', (progress) =>
-        verifyMigrated(this.opened.invocation, migrated, progress),
+      const deployments = await withInterruptsHeld(() =>
+        withProgress('Verifying', (progress) => verifyMigrated(this.opened.invocation, migrated, progress)),
       );
       return { ...applied, deployments };
     } catch (error) {
@@ -131,13 +146,11 @@ class Wizard {
 
   async offerToSave(): Promise<void> {
     const { answers, screen } = this;
-    const { snapshot, settings, invocation } = this.opened;
-    if (this.leaving || Object.keys(answers).length === 0) return;
+    const { snapshot, invocation } = this.opened;
+    if (this.isLeaving() || Object.keys(answers).length === 0) return;
     const saved: Choices = {
       ...answers,
-      // The file's own waivers stay, which the settings hold beside the new ones.
-      accept: answers.accept && [...new Set(settings.accept)],
-      ignore: answers.ignore && [...new Set(settings.ignore)],
+      ...rulesAdded(await readConfigFile(snapshot), answers),
       key: answers.steps?.includes('encryption') ? invocation.choices.key : answers.key,
     };
     screen.gap();
@@ -156,20 +169,23 @@ class Wizard {
 
   private async choose(answer: Choices): Promise<void> {
     if (Object.keys(answer).length === 0) return;
-    this.answers = { ...this.answers, ...answer };
-    this.opened = await withChoices(this.opened, answer);
+    this.answers = withAnswer(this.answers, answer);
+    this.opened = await withChoices(this.opened, withAnswer(this.opened.invocation.choices, answer));
   }
 
   /** Files may be written by now, so Ctrl-C only means no: the closing report must still tell how to undo them. */
   private async lastQuestion(question: string): Promise<boolean> {
-    if (this.leaving) return false;
     try {
       return await confirm(question);
     } catch (error) {
       if (!(error instanceof Cancelled)) throw error;
-      this.leaving = true;
+      this.cancelled = true;
       return false;
     }
+  }
+
+  private isLeaving(): boolean {
+    return this.cancelled || wasInterrupted();
   }
 
   private working<T>(title: string, work: () => Promise<T>): Promise<T> {

@@ -1,8 +1,9 @@
-import { directoryOf, joinPath, nameOf } from '../core/paths.js';
-import { pathMatcher } from '../core/globs.js';
+import picomatch from 'picomatch';
+import { directoryOf, joinPath } from '../core/paths.js';
 import { itemsAt, scalarAt, type DataNode } from '../formats/data.js';
 import type { Tree } from '../tree/tree.js';
 import { automationFileAt } from './automation/files.js';
+import { atlantis } from './automation/surfaces/atlantis.js';
 
 export interface AtlantisProject {
   readonly file: string;
@@ -13,19 +14,17 @@ export interface AtlantisProject {
 }
 
 export function isAtlantisFile(path: string): boolean {
-  return /^\.?atlantis\.ya?ml$/.test(nameOf(path));
+  return atlantis.paths.test(path);
 }
 
-/** The projects of every `atlantis.yaml` that parses. A `dir` glob stands for each of `directories` that it matches. */
+/** The projects of every `atlantis.yaml` that parses. */
 export function atlantisProjectsIn(tree: Tree, directories: readonly string[]): AtlantisProject[] {
   return tree.files.filter(isAtlantisFile).flatMap((file) => {
     const [config] = automationFileAt(tree, file)?.documents ?? [];
     return itemsAt(config, 'projects').flatMap((project) => {
       const written = textField(project, 'dir');
       if (written === undefined) return [];
-      const path = joinPath(directoryOf(file), written);
-      const matched = path.includes('*') ? directories.filter(pathMatcher([path])) : [path];
-      return matched.map((directory) => ({
+      return directoriesNamedBy(file, written, directories).map((directory) => ({
         file,
         name: textField(project, 'name'),
         directory,
@@ -34,6 +33,14 @@ export function atlantisProjectsIn(tree: Tree, directories: readonly string[]): 
       }));
     });
   });
+}
+
+/** A project's `dir`. A glob stands for each of `directories` that it matches, and not for those below them. */
+export function directoriesNamedBy(file: string, written: string, directories: readonly string[]): string[] {
+  const path = joinPath(directoryOf(file), written);
+  if (!/[*?[]/.test(written) || directories.includes(path)) return [path];
+  const matches = picomatch(path, { dot: true });
+  return directories.filter((directory) => matches(directory));
 }
 
 function textField(project: DataNode, key: string): string | undefined {

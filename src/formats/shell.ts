@@ -4,6 +4,7 @@ import type { Splice } from '../core/edit.js';
 import { messageOf } from '../core/errors.js';
 import { lazyLibrary } from '../core/lazy.js';
 import { MAX_NESTING_DEPTH, TOO_DEEP } from '../core/limits.js';
+import type { Range } from '../core/range.js';
 import type { Problem } from './data.js';
 import { replaced, rewritten, slice, type Passage } from './passage.js';
 
@@ -23,6 +24,8 @@ export interface SimpleCommand {
 export interface Assignment {
   readonly name: Passage;
   readonly value: Passage;
+  /** The value with its quotes. */
+  readonly written: Range;
 }
 
 export interface ShellScript {
@@ -50,9 +53,12 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
   let earlier: (readonly string[])[] = [];
   let within: string | undefined;
 
+  const assignTo = (name: Passage, word: Unbash.Word): void => {
+    assignments.push({ name, value: wordOf(source, word), written: source.rangeOf(word.pos, word.end) });
+  };
   const assign = ({ name, pos, value }: Unbash.Assignment): void => {
     for (const word of value.type === 'Word' ? [value] : value.elements) {
-      assignments.push({ name: slice(source, pos, pos + name.length), value: wordOf(source, word) });
+      assignTo(slice(source, pos, pos + name.length), word);
     }
   };
   const run = ({ name, args, redirects }: Unbash.Command): void => {
@@ -82,8 +88,7 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
     if (error) problem ??= { message: error.message, offset: source.rangeOf(error.pos, error.pos).start };
     if (node.type === 'Assignment') assign(node);
     if (node.type === 'For' || node.type === 'Select') {
-      for (const word of node.wordlist ?? [])
-        assignments.push({ name: wordOf(source, node.name), value: wordOf(source, word) });
+      for (const word of node.wordlist ?? []) assignTo(wordOf(source, node.name), word);
     }
     const outside = OWN_SCOPE.has(node.type) ? { route, earlier, within } : undefined;
     if (node.type === 'Function') within = node.name.value;
@@ -100,6 +105,15 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
     problem = { message: messageOf(error), offset: source.start };
   }
   return { commands, assignments, route, problem };
+}
+
+/** A line that is split as a shell would, though none runs it. */
+export function wordsIn(line: Passage): readonly Passage[] {
+  return (
+    parseShell(replaced(line, /^/g, () => ': '))
+      .commands.findLast(({ words }) => words[0]?.text === ':')
+      ?.words.slice(1) ?? []
+  );
 }
 
 function wordOf(source: Passage, word: Unbash.Word): Passage {

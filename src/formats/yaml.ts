@@ -2,13 +2,18 @@ import type * as Yaml from 'yaml';
 import { memoize } from '../core/collections.js';
 import { messageOf } from '../core/errors.js';
 import { MAX_NESTING_DEPTH, MAX_YAML_ALIASES, TOO_DEEP } from '../core/limits.js';
-import { nextLineStart } from '../core/range.js';
+import { nextLineStart, type Range } from '../core/range.js';
 import { itemsAt, type Data, type DataNode, type Entry, type Mapping, type Scalar } from './data.js';
 import { decoded, passageAt, slice, type Passage } from './passage.js';
 import { yaml, yamlDocumentsIn } from './yaml-values.js';
 
+export const YAML_FILE = /\.ya?ml$/;
+
 /** How many nodes a document may gain through its aliases. */
 const MAX_EXPANSION = MAX_YAML_ALIASES * 100;
+
+/** How far before a list's first item its anchor and tag are looked for. */
+const PROPERTIES_REACH = 500;
 
 export function parseYaml(text: string): Data {
   return parseYamlIn(passageAt(text));
@@ -30,6 +35,19 @@ export function parseYamlIn(source: Passage): Data {
   }
 }
 
+/**
+ * For tests by pattern, before any parsing: the text without anchors and tags, and with the first word of each
+ * anchored scalar in place of its aliases.
+ */
+export function withoutAnchors(text: string): string {
+  if (!/(?:^|[\s[{,])[&!*][\w!]/.test(text)) return text;
+  const anchored = text.matchAll(/&([\w.-]+)[ \t]+(?:!\S+[ \t]+)?([^\s#,[\]{}]{1,200})/g);
+  const words = new Map(Array.from(anchored, ([, name, word]) => [name, word]));
+  return text
+    .replace(/([:-][ \t]+|(?:^|[[{,])[ \t]*)(?:[&!][\w!./-]+(?:[ \t]+|$)){1,2}/gm, '$1')
+    .replace(/\*([\w.-]+)/g, (alias, name: string) => words.get(name) ?? alias);
+}
+
 type Convert = (node: Yaml.ParsedNode | null, depth: number, at?: number) => DataNode;
 
 function converter(source: Passage): Convert {
@@ -41,11 +59,15 @@ function converter(source: Passage): Convert {
   const fresh = (node: Exclude<Yaml.ParsedNode, Yaml.Alias.Parsed>, depth: number): DataNode => {
     if (isScalar(node)) return scalarOf(source, node);
     const place = { ...source.rangeOf(node.range[0], node.range[1]), flow: node.flow === true };
-    if (!isMap(node)) return { kind: 'list', ...place, items: node.items.map((item) => convert(item, depth + 1)) };
+    if (!isMap(node)) {
+      const items = node.items.map((item) => convert(item, depth + 1));
+      return { kind: 'list', ...place, items, places: placesOf(source, node.items) };
+    }
     const written = node.items.flatMap(({ key, value }): Entry[] => {
       const name = convert(key, depth + 1);
       const content = convert(value, depth + 1, key.range[1]);
-      return name.kind === 'scalar' ? [{ key: name, value: content }] : [];
+      const alias = isAlias(value) ? source.rangeOf(value.range[0], value.range[1]) : undefined;
+      return name.kind === 'scalar' ? [{ key: name, value: content, alias }] : [];
     });
     return { kind: 'mapping', ...place, ...withMerges(written) };
   };
@@ -59,14 +81,27 @@ function converter(source: Passage): Convert {
       size += anchor.size;
       expansion += anchor.size;
       if (expansion > MAX_EXPANSION) throw new Error(`Its aliases expand past the limit of ${MAX_EXPANSION} values`);
-      return anchor.node;
+      return Object.assign(anchor.node, { isAliased: true });
     }
     const before = size++;
     const converted = fresh(node, depth);
+    if (node.tag?.startsWith('!')) Object.assign(converted, { tag: node.tag });
     if (node.anchor) anchors.set(node.anchor, { node: converted, size: size - before });
     return converted;
   };
   return convert;
+}
+
+function placesOf(source: Passage, items: readonly Yaml.ParsedNode[]): Map<number, Range> | undefined {
+  let places: Map<number, Range> | undefined;
+  items.forEach((item, index) => {
+    if (!yaml().isAlias(item) && item.anchor === undefined && item.tag === undefined) return;
+    const [start, end] = item.range;
+    const before = source.text.slice(items[index - 1]?.range[1] ?? Math.max(0, start - PROPERTIES_REACH), start);
+    const properties = /(?:[&!][^\s,[\]{}]*(?:\s|#.*\n)*){1,2}$/.exec(before)?.[0] ?? '';
+    (places ??= new Map()).set(index, source.rangeOf(start - properties.length, end));
+  });
+  return places;
 }
 
 function withMerges(written: Entry[]): Pick<Mapping, 'entries' | 'bases'> {
@@ -89,6 +124,12 @@ function scalarOf(whole: Passage, { range: [start, end], type, source }: Yaml.Sc
   if (type === 'QUOTE_DOUBLE' || type === 'QUOTE_SINGLE') {
     const inside = decoded(slice(whole, start + 1, end - 1), source, type === 'QUOTE_DOUBLE' ? 'escaped' : 'doubled');
     return { ...inside, kind: 'scalar', style: 'quoted' };
+  }
+  if (start === end) {
+    // A value that is filled in later belongs right after the colon, whatever blanks and comment follow.
+    let at = start;
+    while (whole.text[at - 1] === ' ' || whole.text[at - 1] === '\t') at--;
+    return { ...slice(whole, at, at), kind: 'scalar', style: 'plain' };
   }
   const block = type === 'BLOCK_FOLDED' || type === 'BLOCK_LITERAL';
   const body = slice(whole, block ? Math.min(nextLineStart(whole.text, start), end) : start, end);

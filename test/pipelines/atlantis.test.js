@@ -52,6 +52,11 @@ describe('Atlantis projects', () => {
     assert.deepEqual([status['envs/dev'], changed], ['blocked', []]);
   });
 
+  it('do not take in the directories below a glob', async () => {
+    const { status } = await migrated({ 'atlantis.yaml': 'projects:\n  - dir: envs/*\n', 'envs/dev/part/main.tf': '' });
+    assert.deepEqual(Object.keys(status), ['envs/dev', 'envs/prod']);
+  });
+
   it('refuse a number that a Terraform project on the server uses', async () => {
     const { status, open } = await migrated(
       { 'atlantis.yaml': `${PROJECTS}    terraform_version: v1.9.1\n` },

@@ -9,7 +9,7 @@ describe('what still runs Terraform', () => {
       'deploy.ps1': 'Set-Location envs/dev\nterraform apply\n',
       'local.sh': 'tflocal init\ntflocal apply\n',
       'main.go': 'package main\n\nvar plan = exec.Command("terraform", "plan")\n',
-      'tasks.py': 'import subprocess\n\nsubprocess.check_call("terraform init", shell=True)\n',
+      'tasks.py': 'import subprocess\n\nif subprocess.call("terraform init", shell=True):\n    exit(1)\n',
       'user-data.tftpl': 'wget https://releases.hashicorp.com/terraform/${version}/terraform.zip\n',
     });
     const lines = [

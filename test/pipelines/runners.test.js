@@ -164,6 +164,10 @@ describe('an installer and its callers', () => {
       'manual-installer',
       { 'ci.sh': `git clone https://github.com/tfutils/tfenv.git\ntfenv install\n${CALL}\n` },
     ],
+    'the removal of an old release': [
+      'manual-installer',
+      { 'ci.sh': `tfenv install\ntfenv uninstall 1.4.0\n${CALL}\n` },
+    ],
     'a pinned hash': [
       'manual-installer',
       {

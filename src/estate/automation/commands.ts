@@ -1,10 +1,10 @@
 // From a job's scripts to the commands that really run: through wrappers, nested shells and variables.
 import { groupBy } from '../../core/collections.js';
 import type { Problem } from '../../formats/data.js';
-import { groupsIn, type Passage } from '../../formats/passage.js';
+import type { Passage } from '../../formats/passage.js';
 import { parseShell, type ShellScript, type SimpleCommand } from '../../formats/shell.js';
 import type { Command, JobOutline, Variable } from './model.js';
-import { assignmentIn, referenceIn } from './variables.js';
+import { assignmentIn, fallbackIn, referenceIn } from './variables.js';
 import { entryPointIn, isPrefix, programOf, STARTS_COMMAND_LINE, takesProse, wrappedAt } from './wrappers.js';
 
 export interface Found {
@@ -31,7 +31,8 @@ export function commandsIn(outline: JobOutline): Found {
   const variables = [...(outline.variables ?? [])];
   const parse = (text: Passage, route: readonly string[]): ShellScript => {
     const script = parseShell(text, route);
-    for (const { name, value } of script.assignments) variables.push({ key: name.text, name, value });
+    for (const { name, value, written } of script.assignments)
+      variables.push({ key: name.text, name, value, item: { list: name.start, written } });
     return script;
   };
 
@@ -62,8 +63,7 @@ export function commandsIn(outline: JobOutline): Found {
     const inside = (wrapper: string): Setting => ({ ...setting, via: [...via, wrapper] });
     const reference = referenceIn(first.text);
     if (reference !== undefined && !expanding.includes(reference) && ++expansions < MAX_EXPANSIONS) {
-      const fallback = groupsIn(first, /^\$\{\w+:?[-=](?<value>.+)\}$/ds)?.value;
-      const values = (definitions.get(reference) ?? []).map(({ value }) => value).concat(fallback ?? []);
+      const values = (definitions.get(reference) ?? []).map(({ value }) => value).concat(fallbackIn(first) ?? []);
       const before = commands.length;
       for (const value of values) nested(value, command, { offset, via, expanding: [...expanding, reference] }, rest);
       if (commands.length > before) return;

@@ -1,5 +1,6 @@
 import { memoize } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
+import { withoutAnchors, YAML_FILE } from '../../formats/yaml.js';
 import type { TextFile } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
 import { commandsIn } from './commands.js';
@@ -11,11 +12,12 @@ const MAY_BE_AUTOMATION = new RegExp([...new Set(PATTERNS.map(({ source }) => so
 const NAMES_AN_ENGINE =
   /terraform|tofu|terragrunt|tfenv|tfswitch|atlantis|\bTG_|\bTF_VERSION|(org|repo)-?allowlist|default-?tf/i;
 
-const surfaceOf = memoize(
-  ({ path, text }: TextFile): Surface | undefined =>
-    SURFACES.find(({ paths }) => paths.test(path)) ??
-    SURFACES.find(({ lookalikes }) => lookalikes?.paths.test(path) && lookalikes.text.test(text)),
-);
+const surfaceOf = memoize(({ path, text }: TextFile): Surface | undefined => {
+  const named = SURFACES.find(({ paths }) => paths.test(path));
+  if (named) return named;
+  const plain = YAML_FILE.test(path) ? withoutAnchors(text) : text;
+  return SURFACES.find(({ lookalikes }) => lookalikes?.paths.test(path) && lookalikes.text.test(plain));
+});
 
 const isRelevant = memoize(
   (source: TextFile): boolean =>

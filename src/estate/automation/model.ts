@@ -1,3 +1,4 @@
+import type { Range } from '../../core/range.js';
 import type { Data, DataNode, Problem } from '../../formats/data.js';
 import type { Passage } from '../../formats/passage.js';
 
@@ -11,6 +12,17 @@ export interface Variable {
   readonly isDefault?: boolean;
   /** The value is a script that prints the value, as in an Atlantis `env` step with `command`. */
   readonly isScript?: boolean;
+  /** For one of several values, as in a matrix or a loop. */
+  readonly item?: Item;
+}
+
+export interface Item {
+  /** Where its list starts. */
+  readonly list: number;
+  /** With its quotes, anchor and tag. */
+  readonly written: Range;
+  /** It has an anchor that is used elsewhere, so it cannot be deleted. */
+  readonly isNamed?: boolean;
 }
 
 export interface Command {

@@ -1,6 +1,16 @@
-import { entriesOf, itemsAt, scalarAt, scalarsAt, type DataNode } from '../../formats/data.js';
+import {
+  entriesOf,
+  isAliasAt,
+  itemsAt,
+  nodeAt,
+  placeOfItem,
+  scalarAt,
+  scalarsAt,
+  type DataNode,
+  type List,
+} from '../../formats/data.js';
 import { groupsIn, replaced, type Passage } from '../../formats/passage.js';
-import type { Variable } from './model.js';
+import type { Item, Variable } from './model.js';
 
 /** `${{ x }}` of GitHub and Azure, `{{ .x }}` of Task and just, `<< x >>` of CircleCI and `$[[ x ]]` of GitLab. */
 const TEMPLATES = {
@@ -50,11 +60,29 @@ export function variablesIn(node: DataNode | undefined, style?: TemplateStyle, p
     });
   }
   return entriesOf(node).flatMap(({ key, value }) => {
-    const given = [...scalarsAt(value), ...scalarsAt(value, 'options')];
+    const given = [value, nodeAt(value, 'options')].flatMap((values): Variable[] =>
+      values?.kind === 'list'
+        ? values.items.flatMap((item, index) =>
+            item.kind === 'scalar'
+              ? { ...variable(key, item), item: itemAt(values, index) }
+              : scalarsAt(item).map((each) => variable(key, each)),
+          )
+        : scalarsAt(values).map((each) => variable(key, each)),
+    );
     const fallback = scalarAt(value, 'default') ?? scalarAt(value, 'value');
     const defaults = fallback ? [{ ...variable(key, fallback), isDefault: given.length === 0 }] : [];
-    return [...given.map((each) => variable(key, each)), ...defaults];
+    return [...given, ...defaults];
   });
+}
+
+function itemAt(list: List, index: number): Item {
+  const isNamed = list.items[index]?.isAliased === true && !isAliasAt(list, index);
+  return { list: list.start, written: placeOfItem(list, index), isNamed };
+}
+
+/** The default in `${NAME:-default}`. */
+export function fallbackIn(reference: Passage): Passage | undefined {
+  return groupsIn(reference, /^v?\$\{\w+:?[-=](?<value>.+)\}$/ds)?.value;
 }
 
 /** The variable, if the text is one reference and nothing else. */

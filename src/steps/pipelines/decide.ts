@@ -39,7 +39,6 @@ export function decide(context: StepContext, moves: (workspace: string) => boole
   const switched = (): Finding[] =>
     patchable.flatMap((site) => {
       const advice = (site.advice ?? []).map((each) => ({ ...each, workspaces: runner.possible }));
-
       return site.patch?.edits.length ? [reported(site, fixOf(site)), ...advice] : advice;
     });
   const open = byHand.map((site) => reported(site, isOffered(site) ? fixOf(site) : undefined));
@@ -137,7 +136,11 @@ function distinct(sites: readonly Site[]): Site[] {
     const key = `${site.rule.id} ${site.file}:${site.offset}`;
     const earlier = kept.get(key);
     const patch = earlier?.patch &&
-      site.patch && { ...site.patch, edits: [...earlier.patch.edits, ...site.patch.edits] };
+      site.patch && {
+        ...site.patch,
+        edits: [...earlier.patch.edits, ...site.patch.edits],
+        bothEngines: suitsBothEngines(earlier) && suitsBothEngines(site),
+      };
     kept.set(key, earlier ? { ...(earlier.patch ? site : earlier), patch } : site);
   }
   return [...kept.values()];

@@ -5,8 +5,10 @@ import type { Rule } from '../../core/finding.js';
 import { nameOf } from '../../core/paths.js';
 import { lineEnd, lineStart, nextLineStart, type Range } from '../../core/range.js';
 import type { Automation } from '../../estate/automation/index.js';
+import { declares } from '../../estate/automation/job-text.js';
 import type { Job } from '../../estate/automation/model.js';
 import { ENGINE_ARGUMENT } from '../../estate/automation/wrappers.js';
+import { withoutAnchors, YAML_FILE } from '../../formats/yaml.js';
 import type { TextFile } from '../../tree/text-file.js';
 import { everyWorkspace, mayServe, type Scope, type Site } from './site.js';
 
@@ -97,7 +99,10 @@ const PROSE_FILE = /(^|\/)(README|CHANGELOG|LICENSE|NOTICE|CODEOWNERS|ISSUE_TEMP
 const CANDIDATE =
   /terraform(?:["'`:@]| +[a-z-]|\.exe|\/[\d$]|-version|-exec|$)|\.terraform\b|tflocal|cdktf|terraspace|tftest|ATLANTIS_DEFAULT_TF_V/gm;
 const PROSE_LINE =
-  /(?<!\.terraform):\s*(?:&\S+\s*)?$|^\s*(#|\/\/|\/?\*|--|<!--|(?:- )?(?:name|description|title|summary|msg|error_message)\s*[:=]|(?:echo|print\w*|Write-\w+)\b)/i;
+  /^\s*(#|\/\/|\/?\*|--|<!--|(?:- )?(?:name|description|title|summary|msg|error_message)\s*[:=]|(?:echo|print\w*|Write-\w+)\b)/i;
+
+/** In YAML such a line is a name. In Python it may be a condition that runs something. */
+const BARE_KEY = /(?<!\.terraform):\s*$/;
 
 const INTERPRETER = /^(python[\d.]*|node|ruby|perl|pwsh|powershell|go|uv|poetry|ansible-playbook)$/;
 
@@ -106,14 +111,17 @@ interface Mention {
   readonly sign: Sign;
 }
 
-export const mentionsOf = memoize(({ text }: Pick<TextFile, 'text'>): Mention[] => {
+export const mentionsIn = memoize(({ path, text }: Pick<TextFile, 'path' | 'text'>): Mention[] => {
+  const isYaml = YAML_FILE.test(path);
   CANDIDATE.lastIndex = 0;
   const mentions: Mention[] = [];
   for (let match = CANDIDATE.exec(text); match; match = CANDIDATE.exec(text)) {
     const start = lineStart(text, match.index);
     CANDIDATE.lastIndex = nextLineStart(text, match.index);
     const line = text.slice(start, Math.min(lineEnd(text, start), start + 1000));
-    const sign = PROSE_LINE.test(line) ? undefined : SIGNS.find(({ pattern }) => pattern.test(line));
+    const plain = isYaml ? withoutAnchors(line) : line;
+    const isProse = PROSE_LINE.test(plain) || (!path.endsWith('.py') && BARE_KEY.test(plain));
+    const sign = isProse ? undefined : SIGNS.find(({ pattern }) => pattern.test(plain));
     if (sign && !sign.unless?.test(text) && !(sign.once && mentions.some((earlier) => earlier.sign === sign)))
       mentions.push({ offset: start + line.search(/\S/), sign });
   }
@@ -149,17 +157,18 @@ export function mentionSites({ estate, automation }: Scope, sites: readonly Site
     const known = parsed.get(file);
     const isSearched = known ? !known.problem : SEARCHED.test(file) && !PROSE_FILE.test(file);
     const source = isSearched && estate.tree.realPath(file) === file ? valueOf(estate.tree.read(file)) : undefined;
-    const mentions = source ? mentionsOf(source) : [];
+    const mentions = source ? mentionsIn(source) : [];
     if (!source || mentions.length === 0) return [];
     const lines = new Set(covered.get(file)?.map(({ offset }) => lineStart(source.text, offset)));
     const serves = /\.(tf|hcl|tftpl)$/.test(file) ? mayServe(estate.readersOf(file)) : everywhere;
     const callers = known || !mentions.some(({ sign }) => sign.runs) ? [] : runnersOf(file);
     return mentions.flatMap(({ offset, sign }): Site[] => {
-      const isHere = ({ start, end }: Range): boolean => start <= lineEnd(source.text, offset) && offset < end;
+      const line = { start: offset, end: lineEnd(source.text, offset) };
+      const isHere = ({ start, end }: Range): boolean => start <= line.end && line.start < end;
       const inScript = known?.jobs.filter(({ scripts }) => scripts.some(({ text }) => isHere(text))) ?? [];
       if (lines.has(lineStart(source.text, offset)) || (sign.isCommandLine && inScript.length > 0)) return [];
       const ties = sign.runs
-        ? [...callers, ...inScript, ...(known?.jobs.filter(({ node }) => node && isHere(node)) ?? [])]
+        ? [...callers, ...inScript, ...(known?.jobs.filter((job) => declares(job, line)) ?? [])]
         : [];
       return [
         {

@@ -1,6 +1,7 @@
 // Sorts sites into runners: the sets that change together or not at all.
 import { groupBy, remember, sortedUnique } from '../../core/collections.js';
 import type { Served } from '../../estate/automation/index.js';
+import { sourceOf } from '../../estate/automation/job-text.js';
 import type { Command, Job } from '../../estate/automation/model.js';
 import { partition } from './partition.js';
 import { everyWorkspace, type Scope, type Site } from './site.js';
@@ -87,10 +88,8 @@ function union(lists: readonly (readonly string[])[]): readonly string[] {
   return only && others.length === 0 ? only : sortedUnique(lists.flat());
 }
 
-function installsTofu({ file, node, images, commands }: Job): boolean {
-  const texts = [
-    node ? file.text.slice(node.start, node.end) : '',
-    ...[...images, ...commands.flatMap(({ words }) => words)].map(({ text }) => text),
-  ];
-  return texts.some((text) => /opentofu/i.test(text));
+function installsTofu(job: Job): boolean {
+  if (!/opentofu/i.test(job.file.text)) return false;
+  if (job.node && /opentofu/i.test(sourceOf(job))) return true;
+  return [...job.images, ...job.commands.flatMap(({ words }) => words)].some(({ text }) => /opentofu/i.test(text));
 }

@@ -1,5 +1,6 @@
 import { groupBy } from '../../core/collections.js';
-import { inTextOrder } from '../../core/edit.js';
+import { inTextOrder, type Edit } from '../../core/edit.js';
+import { valueOf } from '../../core/fact.js';
 import { leavesEstate } from '../../core/paths.js';
 import { automationOf } from '../../estate/automation/index.js';
 import type { Settings } from '../../core/settings.js';
@@ -9,6 +10,7 @@ import { manualCaller } from './rules.js';
 import { runnersOf, type Runner } from './runners.js';
 import type { Scope, Site } from './site.js';
 import { PATCHERS } from './surfaces/index.js';
+import { hazardsIn, type Hazard } from './yaml-hazards.js';
 
 export function scopeOf(estate: Estate, settings: Settings, stays: Scope['stays']): Scope {
   return { estate, settings, stays, automation: automationOf(estate) };
@@ -22,12 +24,19 @@ export function survey(scope: Scope): Runner[] {
     // The finding that the file does not parse stands for all of its sites, and holds their jobs.
     if (broken.has(site.file) && site.patch) return [];
     const closed = files.find((file) => broken.has(file) || leavesEstate(scope.estate.tree.realPath(file)));
-    if (closed === undefined) return [site];
-    const why = broken.has(closed) ? 'does not parse' : 'lies outside the estate';
-    return [byHand(site, `${closed} ${why}`)];
+    if (closed !== undefined)
+      return [byHand(site, `${closed} ${broken.has(closed) ? 'does not parse' : 'lies outside the estate'}`)];
+    const [hazard] = site.patch?.edits.flatMap((edit) => hazardAt(scope, edit) ?? []) ?? [];
+    return [hazard ? byHand(site, hazard.why) : site];
   };
   const sites = PATCHERS.flatMap((patcher) => patcher.sitesIn(scope)).flatMap(writable);
   return runnersOf(scope, [...sites, ...mentionSites(scope, sites)]).map(withoutClashes);
+}
+
+function hazardAt({ estate }: Scope, edit: Edit): Hazard | undefined {
+  const source = valueOf(estate.tree.read(edit.file));
+  if (!source || edit.kind !== 'splice') return undefined;
+  return hazardsIn(source).find(({ start, end }) => start <= edit.start && edit.start < end);
 }
 
 /** One edit may lie inside another, as with a call in a version expression that is replaced whole. */

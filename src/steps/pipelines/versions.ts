@@ -1,11 +1,14 @@
 // A Terraform version number is never carried across: wherever it is defined, it becomes the target.
-import { memoize } from '../../core/collections.js';
-import { replace, type Edit } from '../../core/edit.js';
-import { lineEnd, lineStart, type Range } from '../../core/range.js';
+import { groupBy } from '../../core/collections.js';
+import { replace, spliceInto, type Edit } from '../../core/edit.js';
+import { lineEnd, lineStart } from '../../core/range.js';
+import type { Definition } from '../../estate/automation/index.js';
+import { sourceOf } from '../../estate/automation/job-text.js';
 import type { Job, Variable } from '../../estate/automation/model.js';
-import { referenceIn } from '../../estate/automation/variables.js';
-import { overwrite } from '../../formats/data-edit.js';
-import { groupsIn, slice, type Passage } from '../../formats/passage.js';
+import { fallbackIn, keyOf, referenceIn } from '../../estate/automation/variables.js';
+import { keepOnly, overwrite } from '../../formats/data-edit.js';
+import { entryOf, itemsAt } from '../../formats/data.js';
+import { slice, type Passage } from '../../formats/passage.js';
 import type { Scope } from './site.js';
 
 export interface Retargeted {
@@ -17,7 +20,6 @@ export interface Retargeted {
 export const VERSION_FILE_NAME = /\.terraform-version\b/;
 
 const MAX_INDIRECTION = 6;
-const BETWEEN_ITEMS = /^["']?[\s,]*(#.*\s+)*-?\s*["']?$/;
 
 /** The edits after which `version` gives the target. Undefined if its value comes from where we cannot follow. */
 export function retarget(
@@ -35,23 +37,23 @@ export function retarget(
   }
   const key = referenceIn(written.replace(/^v/, ''));
   if (key === undefined) return undefined;
-  const fallback = groupsIn(version, /^v?\$\{\w+:?[-=](?<value>.+)\}$/ds)?.value;
+  const fallback = fallbackIn(version);
   const isOpen = open.includes(`${path} ${key}`) || open.length > MAX_INDIRECTION;
   const definitions = (isOpen ? [] : scope.automation.definitionsOf(job, key)).filter(
     ({ variable }) => variable.value.text !== '',
   );
-  const parts = definitions.map(({ job: owner, variable }, index): Retargeted | undefined => {
-    const earlier = definitions[index - 1];
-    const repeated =
-      earlier?.job === owner ? asRepeat(owner.file.text, earlier.variable.value, variable.value) : undefined;
-    // Two equal values in a matrix are an error, so a list of versions shrinks to one.
-    if (repeated) return { edits: [replace(owner.file.path, repeated, '')], ties: [] };
+  const values = definitions.some(isCompared) ? undefined : shrunk(definitions);
+  if (!values) return undefined;
+  const parts = values.kept.map(({ job: owner, variable }): Retargeted | undefined => {
     const inner = retarget(scope, owner, variable.value, [...open, `${path} ${key}`]);
     return inner && { edits: inner.edits, ties: [...inner.ties, ...readersOf(owner, variable)] };
   });
   if (fallback) parts.push(retarget(scope, job, fallback, open));
   if (parts.length === 0 || parts.includes(undefined)) return undefined;
-  return { edits: parts.flatMap((part) => part?.edits ?? []), ties: parts.flatMap((part) => part?.ties ?? []) };
+  return {
+    edits: [...values.edits, ...parts.flatMap((part) => part?.edits ?? [])],
+    ties: parts.flatMap((part) => part?.ties ?? []),
+  };
 }
 
 /** Like `retarget`, but an expression that cannot be followed, or must not change, is replaced by the number. */
@@ -64,11 +66,31 @@ export function pin(scope: Scope, job: Job, version: Passage): Retargeted {
   return followed && !isShared ? followed : { edits: [replace(job.file.path, range, text)], ties: [] };
 }
 
-/** What to delete when `value` is the list item that follows `earlier`. */
-function asRepeat(text: string, earlier: Range, value: Range): Range | undefined {
-  if (value.start <= earlier.end || !BETWEEN_ITEMS.test(text.slice(earlier.end, value.start))) return undefined;
-  const pastQuote = (offset: number): number => offset + (/["']/.test(text[offset] ?? '') ? 1 : 0);
-  return { start: pastQuote(earlier.end), end: pastQuote(value.end) };
+/** Two equal values in a matrix are an error, so a list of versions shrinks to one. Undefined if it cannot. */
+function shrunk(definitions: readonly Definition[]): { kept: Definition[]; edits: Edit[] } | undefined {
+  const kept: Definition[] = [];
+  const edits: Edit[] = [];
+  const lists = groupBy(definitions, ({ job, variable }) =>
+    variable.item ? `${job.file.path} ${variable.item.list}` : variable,
+  );
+  for (const list of lists.values()) {
+    const named = list.filter(({ variable }) => variable.item?.isNamed);
+    const chosen = named[0] ?? list[0];
+    if (!chosen || named.some(({ variable }) => variable.value.start !== chosen.variable.value.start)) return undefined;
+    kept.push(chosen);
+    const items = list.flatMap(({ variable }) => variable.item?.written ?? []);
+    if (chosen.variable.item)
+      edits.push(...spliceInto(chosen.job.file.path, keepOnly(items, chosen.variable.item.written)));
+  }
+  return { kept, edits };
+}
+
+/** Whether a condition or a matrix's `exclude` depends on the number, and would select other jobs after a change. */
+function isCompared({ job, variable: { key, name } }: Definition): boolean {
+  const excluded = itemsAt(job.node, 'strategy', 'matrix', 'exclude');
+  if (key.startsWith('matrix__') && excluded.some((entry) => entryOf(entry, name.text))) return true;
+  const comparisons = job.file.text.matchAll(/\b(?:matrix|env|inputs)\.[\w.-]+(?=\s*(?:[!=]=|,)\s*'v?\d)/g);
+  return Array.from(comparisons).some(([path]) => keyOf(path) === key);
 }
 
 function readersOf({ file }: Job, { name, value }: Variable): Job[] {
@@ -77,12 +99,6 @@ function readersOf({ file }: Job, { name, value }: Variable): Job[] {
       job.variables.some((variable) => variable.value.start === value.start) && sourceOf(job).includes(name.text),
   );
 }
-
-/** All the text of a job, for plain searches. */
-export const sourceOf = memoize(({ file, node, scripts, images }: Job): string => {
-  const parts = [...scripts.map(({ text }) => text), ...images].map(({ text }) => text);
-  return [node ? file.text.slice(node.start, node.end) : '', ...parts].join('\n');
-});
 
 /** Renovate would otherwise raise the number to Terraform's newest. Its comment stands on the line or above it. */
 export function renovateHintAt(file: string, text: string, offset: number): Edit[] {

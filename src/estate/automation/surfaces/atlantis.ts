@@ -1,5 +1,5 @@
 import { entriesOf, itemsAt, mappingsIn, nodeAt, scalarAt, type DataNode } from '../../../formats/data.js';
-import { parseYaml } from '../../../formats/yaml.js';
+import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Surface, Variable } from '../model.js';
 
 /** `atlantis.yaml`, and the server's `repos.yaml` under any name. Each workflow is a job. */
@@ -7,8 +7,8 @@ export const atlantis: Surface = {
   kind: 'atlantis',
   paths: /(?:^|\/)\.?atlantis\.ya?ml$/,
   lookalikes: {
-    paths: /\.ya?ml$/,
-    text: /^repos:(?:\s|#[^\n]*\n|&\S+\s)*[-[](?:[\s{]|&\S+\s)*id:|^workflows:\s[^]{0,2000}?^[ \t]+(plan|apply):(?:[\s{]|#[^\n]*\n|&\S+\s)*steps:/m,
+    paths: YAML_FILE,
+    text: /^repos:(?:\s|#[^\n]*\n)*[-[](?:[\s{,]|<<: \S+\s)*id:|^workflows:\s[^]{0,2000}?^[ \t]+(plan|apply):(?:[\s{]|#[^\n]*\n)*(?:steps:|<<:|\*)/m,
   },
   parse: parseYaml,
   jobsIn: ({ documents }) => documents.flatMap(workflowsIn),

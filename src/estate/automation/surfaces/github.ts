@@ -1,7 +1,7 @@
 import { childOf, joinPath } from '../../../core/paths.js';
 import { entriesOf, itemsAt, nodeAt, scalarAt, scalarsAt, type DataNode } from '../../../formats/data.js';
 import { matchesIn, replaced, slice, type Passage } from '../../../formats/passage.js';
-import { parseYaml } from '../../../formats/yaml.js';
+import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { Call, JobOutline, Surface, Variable } from '../model.js';
 import { assignmentIn, untemplated, variablesIn } from '../variables.js';
 
@@ -11,7 +11,7 @@ const WRITTEN_TO_ENV = /(?<=echo\s+["']?)\w+=[^"'\n>]*?(?=["']?\s*>>\s*"?\$\{?GI
 export const github: Surface = {
   kind: 'github',
   paths: /(?:^|\/)(?:\.(?:github|gitea|forgejo)\/workflows\/[^/]+|action)\.ya?ml$/,
-  lookalikes: { paths: /\.ya?ml$/, text: /^\s+runs-on:/m },
+  lookalikes: { paths: YAML_FILE, text: /^\s+runs-on:/m },
   parse: parseYaml,
   jobsIn({ path, documents: [root] }) {
     const checkout = /^(.*)\/\.(github|gitea|forgejo)\//.exec(path)?.[1] ?? '.';
@@ -99,6 +99,6 @@ function callsBy(user: DataNode, checkout: string): Call[] {
   }
   if (!uses.startsWith('./')) return [];
   const target = joinPath(checkout, uses);
-  const files = /\.ya?ml$/.test(target) ? [target] : ['action.yml', 'action.yaml'].map((name) => childOf(target, name));
+  const files = YAML_FILE.test(target) ? [target] : ['action.yml', 'action.yaml'].map((name) => childOf(target, name));
   return files.map((file) => ({ file, passed: variablesIn(nodeAt(user, 'with'), 'dollar', 'inputs.') }));
 }

@@ -1,8 +1,9 @@
 import { directoryOf, nameOf } from '../../../core/paths.js';
 import { entriesOf, itemsAt, nodeAt, scalarAt, scalarsAt, type DataNode } from '../../../formats/data.js';
-import { parseYaml } from '../../../formats/yaml.js';
+import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Surface } from '../model.js';
 import { untemplated, variablesIn } from '../variables.js';
+import { referencesIn } from './gitlab-references.js';
 
 const NOT_JOBS = /^(default|include|stages|variables|workflow|image|services|cache|spec|before_script|after_script)$/;
 const PHASES = ['before_script', 'script', 'after_script'];
@@ -10,7 +11,7 @@ const PHASES = ['before_script', 'script', 'after_script'];
 export const gitlab: Surface = {
   kind: 'gitlab',
   paths: /gitlab-ci\.ya?ml$|(?:^|\/)\.gitlab(?:-ci)?\/.*\.ya?ml$/,
-  lookalikes: { paths: /\.ya?ml$/, text: /^[^\s#-].*:.*\r?\n(?:(?: .*|#.*|)\r?\n){0,60}? {2}(?:before_)?script:/m },
+  lookalikes: { paths: YAML_FILE, text: /^[^\s#-].*:.*\r?\n(?:(?: .*|#.*|)\r?\n){0,60}? {2}(?:before_)?script:/m },
   parse: parseYaml,
   jobsIn({ path, documents }) {
     const root = documents.at(-1);
@@ -26,11 +27,13 @@ export const gitlab: Surface = {
     };
     const outline = (name: string, node: DataNode): JobOutline => {
       const lineage = lineageOf(node);
-      const inherited = (key: string): DataNode | undefined => lineage.map((each) => nodeAt(each, key)).find(Boolean);
-      const lines = (node.kind === 'list' ? [node] : PHASES.map(inherited)).flatMap((phase) => scalarsAt(phase));
-      const image = scalarAt(inherited('image')) ?? scalarAt(inherited('image'), 'name');
+      const references = referencesIn(root);
+      const inherited = (key: string): DataNode | undefined =>
+        references.follow(lineage.map((each) => nodeAt(each, key)).find(Boolean));
+      const lines = (node.kind === 'list' ? [node] : PHASES.map(inherited)).flatMap(references.linesOf);
+      const image = scalarAt(inherited('image')) ?? scalarAt(references.follow(nodeAt(inherited('image'), 'name')));
       const levels = [...itemsAt(inherited('parallel'), 'matrix'), ...lineage.map((each) => nodeAt(each, 'variables'))];
-      const variables = levels.map((level) => variablesIn(level, 'brackets'));
+      const variables = levels.map((level) => variablesIn(references.withValues(level), 'brackets'));
       const matrix = itemsAt(inherited('parallel'), 'matrix').length;
       const isShadowed = (key: string, level: number): boolean =>
         level >= matrix && variables.slice(0, level).some((nearer) => nearer.some((variable) => variable.key === key));
@@ -44,11 +47,8 @@ export const gitlab: Surface = {
         argumentLists: [scalarsAt(inherited('image'), 'entrypoint')],
         variables: variables.flatMap((level, index) => level.filter(({ key }) => !isShadowed(key, index))),
         images: image ? [untemplated(image, 'brackets')] : [],
-        // `!reference [.job, script]` reads as a list whose first item names the job.
         calls: [
-          ...lines
-            .filter(({ text }) => /^\.[\w:-]+$/.test(text))
-            .map(({ text }) => ({ name: text, elsewhere: !nodeAt(root, text) })),
+          ...[...references.elsewhere].map((other) => ({ name: other, elsewhere: true })),
           ...lineage
             .flatMap((each) => scalarsAt(each, 'extends'))
             .flatMap(({ text }) => (nodeAt(root, text) ? [] : [{ name: text, elsewhere: true }])),

@@ -1,6 +1,6 @@
 import { directoryOf, joinPath } from '../../../core/paths.js';
 import { entryOf, mappingsIn, nodeAt, scalarAt, scalarsAt, type DataNode } from '../../../formats/data.js';
-import { parseYaml, parseYamlIn } from '../../../formats/yaml.js';
+import { parseYaml, parseYamlIn, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Surface } from '../model.js';
 import { variablesIn } from '../variables.js';
 import { workflowsIn } from './atlantis.js';
@@ -10,7 +10,7 @@ export const manifest: Surface = {
   kind: 'manifest',
   paths: /(?:^|\/)(?:docker-)?compose[^/]*\.ya?ml$/,
   lookalikes: {
-    paths: /\.ya?ml$/,
+    paths: YAML_FILE,
     text: /hashicorp\/terraform(?![\w-])|opentofu\/opentofu|runatlantis|ATLANTIS_|chart: ["']?atlantis|^\s*(?:(?:org|repo)[-_]?[Aa]llowlist|default-tf-\w+|defaultTF\w+|atlantis-url|atlantisUrl|repoConfig):|^[\s-]*containers:/m,
   },
   parse: parseYaml,

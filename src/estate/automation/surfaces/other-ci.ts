@@ -10,7 +10,7 @@ import {
   type DataNode,
 } from '../../../formats/data.js';
 import { replaced, type Passage } from '../../../formats/passage.js';
-import { parseYaml } from '../../../formats/yaml.js';
+import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Script, Surface } from '../model.js';
 import { keyOf, untemplated, variablesIn, type TemplateStyle } from '../variables.js';
 
@@ -26,7 +26,6 @@ interface Dialect extends Pick<Surface, 'kind' | 'paths' | 'lookalikes'> {
 const having = (root: DataNode, ...keys: string[]): DataNode[] =>
   mappingsIn(root).filter((node) => keys.some((key) => entryOf(node, key)));
 const valuesAt = (root: DataNode, key: string): DataNode[] => entriesOf(nodeAt(root, key)).map(({ value }) => value);
-const YAML = /\.ya?ml$/;
 
 const DIALECTS: readonly Dialect[] = [
   {
@@ -39,7 +38,7 @@ const DIALECTS: readonly Dialect[] = [
   {
     kind: 'azure',
     paths: /(?:^|\/)\.?azure-pipelines?[^/]*\.ya?ml$|(?:^|\/)\.(?:azure-pipelines|azuredevops|azdo)\/.*\.ya?ml$/,
-    lookalikes: { paths: YAML, text: /^\s*- (?:task: [\w.-]+@\d|bash: |script: |pwsh: )|^\s+vmImage:/m },
+    lookalikes: { paths: YAML_FILE, text: /^\s*- (?:task: [\w.-]+@\d|bash: |script: |pwsh: )|^\s+vmImage:/m },
     jobs: (root) => having(root, 'steps'),
     scriptKeys: /^(script|bash|pwsh|powershell|inlineScript)$/,
     imageKeys: /^(image|container)$/,
@@ -63,14 +62,14 @@ const DIALECTS: readonly Dialect[] = [
   {
     kind: 'codebuild',
     paths: /(?:^|\/)[^/]*buildspec[^/]*\.ya?ml$/,
-    lookalikes: { paths: YAML, text: /^phases:/m },
+    lookalikes: { paths: YAML_FILE, text: /^phases:/m },
     scriptKeys: /^(commands|finally)$/,
     oneShell: true,
   },
   {
     kind: 'cloudbuild',
     paths: /(?:^|\/)[^/]*cloudbuild[^/]*\.ya?ml$/,
-    lookalikes: { paths: YAML, text: /^steps:[^]*?^[\s-]+name: ["']?(?:hashicorp\/terraform|gcr\.io\/)/m },
+    lookalikes: { paths: YAML_FILE, text: /^steps:[^]*?^[\s-]+name: ["']?(?:hashicorp\/terraform|gcr\.io\/)/m },
     jobs: (root) => itemsAt(root, 'steps'),
     scriptKeys: /^script$/,
     imageKeys: /^name$/,

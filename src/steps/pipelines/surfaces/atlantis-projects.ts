@@ -1,15 +1,22 @@
 import { groupBy, memoize, sortedUnique } from '../../../core/collections.js';
 import type { Splice } from '../../../core/edit.js';
 import { finding, type Finding, type Rule } from '../../../core/finding.js';
-import { directoryOf, joinPath } from '../../../core/paths.js';
 import { isKnownRelease, NEWEST_KNOWN } from '../../../core/releases.js';
 import { atLeast } from '../../../core/version.js';
-import { isAtlantisFile } from '../../../estate/atlantis-projects.js';
+import { directoriesNamedBy, isAtlantisFile } from '../../../estate/atlantis-projects.js';
 import type { Served } from '../../../estate/automation/index.js';
 import type { AutomationFile } from '../../../estate/automation/model.js';
-import { addEntries, addItem, overwrite, setEntries } from '../../../formats/data-edit.js';
-import { entryOf, itemsAt, nodeAt, scalarAt, scalarsAt, type DataNode, type Mapping } from '../../../formats/data.js';
-import { pathMatcher } from '../../../core/globs.js';
+import { addItem, overwrite, setEntries, setInSection } from '../../../formats/data-edit.js';
+import {
+  entryOf,
+  isBlank,
+  itemsAt,
+  nodeAt,
+  scalarAt,
+  scalarsAt,
+  type DataNode,
+  type Mapping,
+} from '../../../formats/data.js';
 import type { Estate } from '../../../estate/estate.js';
 import { manualCaller } from '../rules.js';
 import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
@@ -68,10 +75,7 @@ function projectsOf({ estate, stays }: Scope, { path, documents: [root] }: Autom
   return itemsAt(root, 'projects').flatMap((node) => {
     const written = scalarAt(node, 'dir')?.text;
     if (written === undefined || node.kind !== 'mapping') return [];
-    const directory = joinPath(directoryOf(path), written);
-    const known = directory.includes('*')
-      ? all.filter(pathMatcher([directory]))
-      : [directory].filter((each) => isWorkspace.has(each));
+    const known = directoriesNamedBy(path, written, all).filter((each) => isWorkspace.has(each));
     const serves = known.length > 0 ? { known, possible: known } : mayServe(all);
     return [{ node, serves, stays: serves.possible.some(stays) }];
   });
@@ -93,13 +97,7 @@ function sitesOf(scope: Scope, file: AutomationFile): Site[] {
   const refusal = tooOld(server);
   const projects = projectsOf(scope, file);
   const staying = projects.filter((project) => project.stays && !isSwitched(project.node));
-  const sources = staying.flatMap((project) =>
-    [...(project.node.bases ?? []), nodeAt(project.node, VERSION)].map((source) => ({ source, project })),
-  );
-  const heirs = groupBy(sources, ({ source }) => source);
-  const heirsOf = (...nodes: (DataNode | undefined)[]): Project[] => [
-    ...new Set(nodes.flatMap((node) => (node ? (heirs.get(node) ?? []) : []).map(({ project }) => project))),
-  ];
+  const heirsOf = heirsAmong(staying);
   const busyWorkflows = new Set(staying.map(({ node }) => scalarAt(node, 'workflow')?.text));
   const advice = [...versionAdvice(server, path), ...cacheAdvice(path, staying, target)];
 
@@ -111,71 +109,93 @@ function sitesOf(scope: Scope, file: AutomationFile): Site[] {
     if (isSwitched(node)) return autoplan;
     if (refusal) return [{ ...place, rule: atlantisTooOld, message: refusal, ties: [] }];
 
-    const entry = entryOf(node, VERSION);
     const version = scalarAt(node, VERSION);
-    const pinned = /^v/.test(version?.text ?? '') ? `v${target}` : target;
-    const holder = entry?.merged
-      ? node.bases?.find((base) => base.entries.some(({ key, merged }) => key === entry.key && !merged))
-      : node;
-    const splices: Splice[] = [];
-    let affected: Project[] = [];
-    if (version?.text && holder && heirsOf(holder, version).length === 0) {
-      // Nothing that stays shares the version, so it changes where it is written, anchor or not.
-      const owner = entryOf(node, DISTRIBUTION)?.merged === undefined && entryOf(node, DISTRIBUTION) ? node : holder;
-      splices.push(overwrite(version, pinned), ...setEntries(text, owner, [[DISTRIBUTION, 'opentofu']], VERSION));
-    } else {
-      splices.push(
-        ...setEntries(
-          text,
-          node,
-          [
-            [DISTRIBUTION, 'opentofu'],
-            [VERSION, pinned],
-          ],
-          'dir',
-        ),
-      );
-      const isWrittenHere =
-        version !== undefined && entry?.merged === undefined && version.start >= (entry?.key.end ?? 0);
-      affected = project.stays ? [] : heirsOf(node, isWrittenHere ? version : undefined);
-    }
+    const { splices, affected } = switchOf(
+      text,
+      project,
+      version?.text.startsWith('v') ? `v${target}` : target,
+      heirsOf,
+    );
     // Projects that stay and inherit from this one are pinned to what they run today.
     const unpinnable = affected.filter((heir) => !scalarAt(heir.node, VERSION));
-    for (const heir of affected)
-      splices.push(
-        ...setEntries(
-          text,
-          heir.node,
-          [
-            [DISTRIBUTION, 'terraform'],
-            [VERSION, scalarAt(heir.node, VERSION)?.text ?? ''],
-          ],
-          'dir',
-        ),
-      );
+    const pins = affected.flatMap((heir) =>
+      select(text, heir.node, 'terraform', scalarAt(heir.node, VERSION)?.text ?? ''),
+    );
+    const isOverwritten = version && splices.some(({ start }) => start === version.start);
+    const hints = isOverwritten ? renovateHintAt(path, text, version.start) : [];
     const workflow = scalarAt(node, 'workflow')?.text;
+    const possible =
+      unpinnable.length > 0
+        ? sortedUnique([project, ...unpinnable].flatMap((each) => each.serves.possible))
+        : serves.possible;
     const site: Site = {
       ...place,
       rule: atlantisProject,
       message: 'This Atlantis project does not pin an OpenTofu release.',
-      serves: {
-        known: serves.known,
-        possible: sortedUnique([project, ...unpinnable].flatMap((each) => each.serves.possible)),
-      },
-      patch: patchOf(
-        path,
-        `Run OpenTofu ${target}`,
-        splices,
-        version && splices.some(({ start }) => start === version.start)
-          ? renovateHintAt(path, text, version.start)
-          : [],
-      ),
+      serves: { known: serves.known, possible },
+      patch: patchOf(path, `Run OpenTofu ${target}`, [...splices, ...pins], hints),
       ties: workflow === undefined || busyWorkflows.has(workflow) ? [] : [`atlantis workflow ${workflow}`],
       advice,
     };
     return [site, ...autoplan];
   });
   return [...sites, ...generatorSites(scope, file)];
+}
+
+/** The projects that take their engine from any of these nodes, by a merge or an alias. */
+type Heirs = (...nodes: (DataNode | undefined)[]) => Project[];
+
+function heirsAmong(projects: readonly Project[]): Heirs {
+  const sources = projects.flatMap((project) => {
+    const { node } = project;
+    return [...(node.bases ?? []), nodeAt(node, VERSION), nodeAt(node, DISTRIBUTION)].map((source) => ({
+      source,
+      project,
+    }));
+  });
+  const heirs = groupBy(sources, ({ source }) => source);
+  return (...nodes) => [
+    ...new Set(nodes.flatMap((node) => (node ? (heirs.get(node) ?? []) : []).map(({ project }) => project))),
+  ];
+}
+
+function select(text: string, project: Mapping, distribution: string, version: string): Splice[] {
+  return setEntries(
+    text,
+    project,
+    [
+      [DISTRIBUTION, distribution],
+      [VERSION, version],
+    ],
+    'dir',
+  );
+}
+
+/** The splices that switch a project, and the staying projects that they would switch with it. */
+function switchOf(
+  text: string,
+  { node, stays }: Project,
+  pinned: string,
+  heirsOf: Heirs,
+): { splices: Splice[]; affected: Project[] } {
+  const holderOf = (key: string): Mapping | undefined => {
+    const written = entryOf(node, key)?.key;
+    return [node, ...(node.bases ?? [])].find(({ entries }) =>
+      entries.some((entry) => entry.key === written && !entry.merged),
+    );
+  };
+  const version = scalarAt(node, VERSION);
+  const holder = holderOf(VERSION);
+  if (version?.text && holder && heirsOf(holder, version, nodeAt(node, DISTRIBUTION)).length === 0) {
+    // Nothing that stays shares the version, so it changes where it is written, anchor or not.
+    const owner = (holderOf(DISTRIBUTION) ?? holder) === holder ? holder : node;
+    const distribution = setEntries(text, owner, [[DISTRIBUTION, 'opentofu']], VERSION);
+    return { splices: [overwrite(version, pinned), ...distribution], affected: [] };
+  }
+  const writtenHere = node.entries
+    .filter(({ key, merged, alias }) => (key.text === VERSION || key.text === DISTRIBUTION) && !merged && !alias)
+    .map(({ value }) => value);
+  return { splices: select(text, node, 'opentofu', pinned), affected: stays ? [] : heirsOf(node, ...writtenHere) };
 }
 
 function cacheAdvice(file: string, staying: readonly Project[], target: string): Finding[] {
@@ -196,8 +216,8 @@ function autoplanSite(
 ): Site[] {
   const readers = tofuReadersOf(scope.estate);
   if (!serves.known.some((workspace) => readers.has(workspace))) return [];
-  const autoplan = nodeAt(node, 'autoplan');
-  const list = nodeAt(autoplan, 'when_modified');
+  const given = nodeAt(node, 'autoplan', 'when_modified');
+  const list = isBlank(given) ? undefined : given;
   const written = scalarsAt(list).map((pattern) => pattern.text);
   if (
     written.some((pattern) => pattern.includes('tofu')) ||
@@ -212,9 +232,7 @@ function autoplanSite(
   const splices =
     list?.kind === 'list'
       ? twins.map((twin) => addItem(text, list, JSON.stringify(twin)))
-      : autoplan?.kind === 'mapping'
-        ? addEntries(text, autoplan, [['when_modified', whole]])
-        : addEntries(text, node, [['autoplan', [['when_modified', whole]]]]);
+      : setInSection(text, node, 'autoplan', ['when_modified', whole]);
   const patch = { ...patchOf(path, 'Plan when .tofu files change too', splices), bothEngines: true };
   const message = 'This project has .tofu files, and changing one would not start a plan.';
   return [

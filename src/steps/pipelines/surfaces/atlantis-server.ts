@@ -113,20 +113,10 @@ function siteOf(scope: Scope, { file, offset, carriers, job, isHelm, chart }: Se
         ? renovateHintAt(file.path, file.text, version.start)
         : [];
   const splices = [
-    ...additions,
     ...(distribution ? [overwrite(distribution, 'opentofu')] : []),
-    ...(version && !job
-      ? [
-          overwrite(
-            version,
-            version.text.startsWith('v')
-              ? `v${target}`
-              : version.text === '' && file.text[version.start - 1] === ':'
-                ? ` ${target}`
-                : target,
-          ),
-        ]
-      : []),
+    ...(version && !job ? [overwrite(version, version.text.startsWith('v') ? `v${target}` : target)] : []),
+    // Last, since they may go at the very offset at which a blank value is filled in.
+    ...additions,
   ];
   const review = /[*,]/.test(get('repo-allowlist')?.text ?? '');
   const warn = (setting: Passage | undefined, message: string): Finding[] =>

@@ -1,14 +1,12 @@
 // Update bots rewrite lock files, so they have to ask the registry that the lock names.
-import type { Splice } from '../../../core/edit.js';
 import { valueOf } from '../../../core/fact.js';
 import type { Rule } from '../../../core/finding.js';
 import { pathMatcher } from '../../../core/globs.js';
 import { joinPath } from '../../../core/paths.js';
-import { indentationAt, lineEndingAt, lineStart } from '../../../core/range.js';
-import { addItem, overwrite } from '../../../formats/data-edit.js';
-import { itemsAt, nodeAt, scalarAt, scalarsAt, type Mapping } from '../../../formats/data.js';
+import { addItem, addProperty, overwrite } from '../../../formats/data-edit.js';
+import { itemsAt, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { parseJsonData } from '../../../formats/json.js';
-import { parseYamlFile } from '../../../formats/yaml.js';
+import { parseYamlFile, withoutAnchors } from '../../../formats/yaml.js';
 import type { TextFile } from '../../../tree/text-file.js';
 import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
 
@@ -45,7 +43,7 @@ export const bots: Patcher = {
 function dependabot({ estate }: Scope, source: TextFile): Site[] {
   const { path: file, text } = source;
   const { documents, problem } = parseYamlFile(source);
-  if (problem && /package-ecosystem:\W*terraform/.test(text)) {
+  if (problem && /package-ecosystem:\W*terraform/.test(withoutAnchors(text))) {
     return [
       {
         rule: updateBot,
@@ -96,13 +94,4 @@ function renovate({ estate }: Scope, { path: file, text }: TextFile): Site[] {
       ? addItem(text, rules, PACKAGE_RULE)
       : addProperty(text, root, `"packageRules": [${PACKAGE_RULE}]`);
   return [{ ...place, message, patch: patchOf(file, "Use OpenTofu's registry", [splice]) }];
-}
-
-function addProperty(text: string, { start, entries }: Mapping, property: string): Splice {
-  const last = entries.at(-1);
-  if (!last) return { start: start + 1, end: start + 1, text: ` ${property} ` };
-  const end = last.value.end + (last.value.kind === 'scalar' && last.value.style === 'quoted' ? 1 : 0);
-  const gap =
-    lineStart(text, last.key.start) > start ? lineEndingAt(text, end) + indentationAt(text, last.key.start) : ' ';
-  return { start: end, end, text: `,${gap}${property}` };
 }

@@ -1,12 +1,12 @@
 import { memoize } from '../../../core/collections.js';
 import type { Rule } from '../../../core/finding.js';
 import { joinPath } from '../../../core/paths.js';
+import { sourceOf } from '../../../estate/automation/job-text.js';
 import type { Command, Job } from '../../../estate/automation/model.js';
 import { isEngineArgument, programOf, STARTS_COMMAND_LINE, takesProse } from '../../../estate/automation/wrappers.js';
 import { referenceIn } from '../../../estate/automation/variables.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { groupsIn, type Passage } from '../../../formats/passage.js';
-import { sourceOf } from '../versions.js';
 import { manualCaller } from '../rules.js';
 import { patchOf, siteIn, type Patcher, type Scope, type Site } from '../site.js';
 

@@ -1,12 +1,13 @@
 // Release archives fetched from releases.hashicorp.com, and the commands that unpack and place the binary.
 import { spliceInto, type Splice } from '../../../core/edit.js';
 import type { Rule } from '../../../core/finding.js';
+import { sourceOf } from '../../../estate/automation/job-text.js';
 import type { Command, Job } from '../../../estate/automation/model.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { groupsIn, matchesIn, type Passage } from '../../../formats/passage.js';
 import { manualInstaller } from '../rules.js';
 import { siteIn, type Patcher, type Scope, type Site } from '../site.js';
-import { pin, sourceOf, type Retargeted } from '../versions.js';
+import { pin, type Retargeted } from '../versions.js';
 
 const terraformDownload: Rule = {
   id: 'terraform-download',

@@ -1,13 +1,14 @@
 // hashicorp/setup-terraform becomes opentofu/setup-opentofu.
+import type { Splice } from '../../../core/edit.js';
 import { finding } from '../../../core/finding.js';
 import { lineEnd, lineEndingAt, lineStart } from '../../../core/range.js';
+import { sourceOf } from '../../../estate/automation/job-text.js';
 import type { Job } from '../../../estate/automation/model.js';
 import { linesOfItem, overwrite } from '../../../formats/data-edit.js';
-import { entryOf, itemsAt, nodeAt, scalarAt } from '../../../formats/data.js';
+import { entryOf, itemsAt, nodeAt, nodesIn, scalarAt } from '../../../formats/data.js';
 import { groupsIn, matchesIn, passageAt } from '../../../formats/passage.js';
 import { pipelineHeld } from '../rules.js';
 import { patchOf, type Site } from '../site.js';
-import { sourceOf } from '../versions.js';
 import { added, byHand, caveat, COMMIT, pinnedInput, renamedInput, switched, type Use } from './github-step.js';
 
 export const SETUP_OPENTOFU = { major: 'v2', release: 'v2.0.2', commit: 'a1320f892987e89d278cc92dc5adc984fb93aca4' };
@@ -74,16 +75,24 @@ function forTerragrunt(use: Use): Site[] | undefined {
     engines.length === 0 ||
     engines.some(({ program }) => program === 'terraform') ||
     steps?.kind !== 'list' ||
-    steps.flow
+    steps.flow ||
+    !steps.items.includes(step)
   )
     return undefined;
   const { text, path } = job.file;
   const hasTofu = installsOpenTofu(job);
-  const lines = linesOfItem(text, steps, step);
+  const lines = linesOfItem(text, steps, steps.items.indexOf(step));
+  const keeping = (splices: readonly Splice[], message: string): Site[] =>
+    switched(use, '', [], undefined, {
+      patch: { ...patchOf(path, 'Install OpenTofu beside Terraform', splices), bothEngines: true },
+      advice: [finding(pipelineHeld, { file: path, offset: uses.start, message })],
+    });
   if (!engines.some((command) => automation.servedBy(command).possible.some(stays))) {
-    return hasTofu && !entryOf(step, 'id')
-      ? switched(use, 'Stop installing Terraform', [{ ...lines, text: '' }], undefined)
-      : undefined;
+    if (!hasTofu) return undefined;
+    const isReferredTo = entryOf(step, 'id') ?? nodesIn(step).find(({ isAliased }) => isAliased);
+    return isReferredTo
+      ? keeping([], 'No unit needs this Terraform. Remove the step, and what refers to its id or its anchors.')
+      : switched(use, 'Stop installing Terraform', [{ ...lines, text: '' }], undefined);
   }
   const indent = ' '.repeat(steps.start - lineStart(text, steps.start));
   const wrapper = scalarAt(step, 'with', 'terraform_wrapper');
@@ -98,13 +107,7 @@ function forTerragrunt(use: Use): Site[] | undefined {
     end: lines.start,
     text: written.map((line) => indent + line + lineEndingAt(text, lines.start)).join(''),
   };
-  const patch = { ...patchOf(path, 'Install OpenTofu beside Terraform', hasTofu ? [] : [inserted]), bothEngines: true };
-  const kept = finding(pipelineHeld, {
-    file: path,
-    offset: uses.start,
-    message: 'Terraform is still installed here, for the units that stay on it.',
-  });
-  return switched(use, '', [], undefined, { patch, advice: [kept] });
+  return keeping(hasTofu ? [] : [inserted], 'Terraform is still installed here, for the units that stay on it.');
 }
 
 function installsOpenTofu({ node }: Job): boolean {

@@ -1,13 +1,23 @@
 // One `uses:` step, and the edits that every action's patch is made of.
 import type { Splice } from '../../../core/edit.js';
 import { finding, type Rule } from '../../../core/finding.js';
+import { sourceOf } from '../../../estate/automation/job-text.js';
 import type { Job } from '../../../estate/automation/model.js';
 import { untemplated } from '../../../estate/automation/variables.js';
-import { addEntries, overwrite } from '../../../formats/data-edit.js';
-import { entryOf, nodeAt, scalarAt, type Mapping, type Scalar } from '../../../formats/data.js';
+import { overwrite, setInSection } from '../../../formats/data-edit.js';
+import {
+  entriesOf,
+  entryOf,
+  itemsAt,
+  nodeAt,
+  scalarAt,
+  type Entry,
+  type Mapping,
+  type Scalar,
+} from '../../../formats/data.js';
 import { manualInstaller } from '../rules.js';
 import { patchOf, siteIn, type Scope, type Site } from '../site.js';
-import { pin, sourceOf, VERSION_FILE_NAME, type Retargeted } from '../versions.js';
+import { pin, VERSION_FILE_NAME, type Retargeted } from '../versions.js';
 
 export const terraformAction: Rule = {
   id: 'github-action',
@@ -48,6 +58,13 @@ export function switched(
   version: Retargeted | undefined,
   more: Partial<Site> = {},
 ): Site[] {
+  const sharer = sharerOfInputs(use, splices);
+  if (sharer !== undefined)
+    return byHand(
+      use,
+      `${use.action} shares its inputs with ${sharer} through an anchor. Give it inputs of its own.`,
+      more.serves,
+    );
   const patch = patchOf(use.job.file.path, summary, splices, version?.edits);
   const ties = [...(version?.ties ?? []), ...(more.ties ?? [])];
   return [
@@ -61,18 +78,31 @@ export function switched(
   ];
 }
 
+/** Another action whose inputs the splices would rename too. */
+function sharerOfInputs({ job, step, action }: Use, splices: readonly Splice[]): string | undefined {
+  const inputs = nodeAt(step, 'with');
+  if (inputs?.kind !== 'mapping' || (!inputs.isAliased && !inputs.bases)) return undefined;
+  const isRenamed = ({ key }: Entry): boolean =>
+    splices.some(({ start, end }) => start === key.start && end === key.end);
+  return job.file.jobs
+    .flatMap(usersIn)
+    .filter((other) => entriesOf(nodeAt(other, 'with')).some(isRenamed))
+    .map((other) => scalarAt(other, 'uses')?.text.split('@')[0])
+    .find((name) => name !== undefined && name.toLowerCase() !== action);
+}
+
+/** What may have a `uses` key: the job itself, and its steps. */
+export function usersIn({ node }: Job): Mapping[] {
+  return [...itemsAt(node), ...itemsAt(node, 'steps')].filter((each) => each.kind === 'mapping');
+}
+
 export function renamedInput({ step }: Use, from: string, to: string): Splice[] {
   const input = entryOf(nodeAt(step, 'with'), from);
   return input ? [overwrite(input.key, to)] : [];
 }
 
 export function added({ job, step }: Use, section: string, key: string, value: string): Splice[] {
-  const existing = nodeAt(step, section);
-  if (existing?.kind === 'mapping') return addEntries(job.file.text, existing, [[key, value]]);
-  const empty = entryOf(step, section)?.key;
-  if (!empty) return addEntries(job.file.text, step, [[section, [[key, value]]]], 'uses');
-  const colon = job.file.text.indexOf(':', empty.end) + 1;
-  return [{ start: colon, end: colon, text: ` { ${key}: ${value} }` }];
+  return setInSection(job.file.text, step, section, [key, value], 'uses');
 }
 
 export function pinnedInput({ scope, job, step }: Use, name: string): Retargeted | undefined {

@@ -1,10 +1,11 @@
 import { atLeast } from '../../../core/version.js';
+import { sourceOf } from '../../../estate/automation/job-text.js';
 import { untemplated } from '../../../estate/automation/variables.js';
 import { overwrite } from '../../../formats/data-edit.js';
-import { entriesOf, entryOf, itemsAt, nodeAt, scalarAt } from '../../../formats/data.js';
+import { entriesOf, entryOf, nodeAt, scalarAt } from '../../../formats/data.js';
 import { terraformMention } from '../mentions.js';
 import type { Patcher, Site } from '../site.js';
-import { pin, sourceOf } from '../versions.js';
+import { pin } from '../versions.js';
 import { SETUP_OPENTOFU, setupTerraform } from './github-setup.js';
 import {
   actionCaveat,
@@ -16,6 +17,7 @@ import {
   renamedInput,
   switched,
   terraformAction,
+  usersIn,
   type Use,
 } from './github-step.js';
 
@@ -41,9 +43,9 @@ export const github: Patcher = {
     scope.automation.jobs
       .filter(({ file }) => file.kind === 'github')
       .flatMap((job) =>
-        [job.node, ...itemsAt(job.node, 'steps')].flatMap((step) => {
+        usersIn(job).flatMap((step) => {
           const uses = scalarAt(step, 'uses');
-          if (!uses || step?.kind !== 'mapping' || uses.text.startsWith('docker:')) return [];
+          if (!uses || uses.text.startsWith('docker:')) return [];
           const [action = '', ref = ''] = uses.text.trim().toLowerCase().split('@');
           const namesVersion =
             !action.startsWith('.') &&

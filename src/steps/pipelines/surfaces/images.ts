@@ -1,6 +1,6 @@
 import { finding, type Rule } from '../../../core/finding.js';
 import type { Job } from '../../../estate/automation/model.js';
-import { referenceIn } from '../../../estate/automation/variables.js';
+import { fallbackIn, referenceIn } from '../../../estate/automation/variables.js';
 import { containerAt } from '../../../estate/automation/wrappers.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { mappingsIn, scalarAt, scalarsAt } from '../../../formats/data.js';
@@ -93,7 +93,7 @@ export function imageSites(scope: Scope, job: Job, image: Passage, variant = '',
   const { path, text } = owner.file;
   const key = referenceIn(image.text);
   if (key !== undefined && depth < 4) {
-    const fallback = groupsIn(image, /^\$\{\w+:?[-=](?<value>.+)\}$/ds)?.value;
+    const fallback = fallbackIn(image);
     return [
       ...scope.automation
         .definitionsOf(owner, key)

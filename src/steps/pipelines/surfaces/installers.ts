@@ -2,6 +2,7 @@
 import type { Splice } from '../../../core/edit.js';
 import type { Rule } from '../../../core/finding.js';
 import { lineStart } from '../../../core/range.js';
+import { declares } from '../../../estate/automation/job-text.js';
 import type { AutomationFile, Command, Job } from '../../../estate/automation/model.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { groupsIn, matchesIn, passageAt, type Passage } from '../../../formats/passage.js';
@@ -73,11 +74,17 @@ function tenv(scope: Scope, { job, program, words, via }: Command): Site[] {
   if (name && name.text !== first.text)
     return byHand(job, first.start, 'Install tenv, and run "tenv tofu" in place of this copy of tfenv.');
   const verb = (name ? second : third)?.text ?? '';
-  if (name && !via.includes('which') && !/^(install|use|list|list-remote|uninstall|pin|--version|-v)$/.test(verb)) {
+  if (verb === 'uninstall')
+    return byHand(
+      job,
+      first.start,
+      'This removes a Terraform release. Delete it, or name the OpenTofu release to remove.',
+    );
+  if (name && !via.includes('which') && !/^(install|use|list|list-remote|pin|--version|-v)$/.test(verb)) {
     return byHand(job, first.start, `tenv has no "${verb}" command. Rewrite this with "tenv tofu".`);
   }
   const operand = words.slice(name ? 2 : 3).find(({ text }) => !text.startsWith('-'));
-  const version = operand && /^(install|use|uninstall)$/.test(verb) ? pin(scope, job, operand) : undefined;
+  const version = operand && /^(install|use)$/.test(verb) ? pin(scope, job, operand) : undefined;
   const splices = name
     ? [
         overwrite(name, via.includes('which') || verb.startsWith('-') ? 'tenv' : 'tenv tofu'),
@@ -189,8 +196,9 @@ function versionFileReaders({ path, text, jobs }: AutomationFile): Site[] {
   return matchesIn(passageAt(text), /(?<![\w}])\.terraform-version(?![\w-])/g)
     .filter((name) => !isProse(name))
     .map((name) => {
-      const holds = ({ node, scripts, variables }: Job): boolean =>
-        [...(node ? [node] : []), ...scripts.map((script) => script.text), ...variables.map(({ value }) => value)].some(
+      const holds = (job: Job): boolean =>
+        declares(job, name) ||
+        [...job.scripts.map((script) => script.text), ...job.variables.map(({ value }) => value)].some(
           ({ start, end }) => start <= name.start && name.start < end,
         );
       const patch = patchOf(path, 'Name .opentofu-version', [overwrite(name, '.opentofu-version')]);

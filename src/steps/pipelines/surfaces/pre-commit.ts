@@ -2,7 +2,7 @@ import type { Rule } from '../../../core/finding.js';
 import { lineEnd } from '../../../core/range.js';
 import { atLeast } from '../../../core/version.js';
 import type { Job } from '../../../estate/automation/model.js';
-import { addEntries, addItem, overwrite } from '../../../formats/data-edit.js';
+import { addItem, overwrite, setEntries } from '../../../formats/data-edit.js';
 import { itemsAt, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { matchesIn } from '../../../formats/passage.js';
 import { manualCaller } from '../rules.js';
@@ -55,7 +55,7 @@ function sitesOf(job: Job, target: string): Site[] {
         ? [overwrite(binary, 'tofu')]
         : list?.kind === 'list'
           ? [addItem(text, list, ARGUMENT)]
-          : addEntries(text, hook, [['args', `[${ARGUMENT}]`]], 'id')),
+          : setEntries(text, hook, [['args', `[${ARGUMENT}]`]], 'id')),
       ...given
         .flatMap((argument) => matchesIn(argument, /(?<=--tool-version=).*/g))
         .map((version) => overwrite(version, target)),

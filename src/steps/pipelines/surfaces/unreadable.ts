@@ -1,7 +1,7 @@
 import type { Job } from '../../../estate/automation/model.js';
 import { SURFACES } from '../../../estate/automation/surfaces/index.js';
 import { ENGINE_ARGUMENT } from '../../../estate/automation/wrappers.js';
-import { mentionsOf } from '../mentions.js';
+import { mentionsIn } from '../mentions.js';
 import { unreadablePipeline } from '../rules.js';
 import { siteIn, type Patcher, type Site } from '../site.js';
 
@@ -15,7 +15,7 @@ export const unreadable: Patcher = {
       const { path, text, problem, jobs, kind } = file;
       if (!problem) return jobs.flatMap(unparsedScriptOf);
       const code = text.replace(/^\s*#.*/gm, '');
-      if (kind !== 'atlantis' && mentionsOf(file).length === 0 && !SETS_AN_ENGINE.test(code)) return [];
+      if (kind !== 'atlantis' && mentionsIn(file).length === 0 && !SETS_AN_ENGINE.test(code)) return [];
       const message = `This file seems to run Terraform, and is left as it is because it does not parse: ${problem.message.replace(/\.$/, '')}.`;
       return [{ rule: unreadablePipeline, file: path, offset: problem.offset, message, ties: jobs }];
     });

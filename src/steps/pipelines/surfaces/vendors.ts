@@ -1,10 +1,10 @@
 // Templates, orbs, tasks and plugins that hard-code Terraform. None has a rewrite that keeps its behaviour.
+import { declares, sourceOf } from '../../../estate/automation/job-text.js';
 import type { AutomationFile, Job } from '../../../estate/automation/model.js';
 import { entriesOf, itemsAt, mappingsIn, nodeAt, scalarAt } from '../../../formats/data.js';
 import { matchesIn, passageAt, type Passage } from '../../../formats/passage.js';
 import { manualInstaller } from '../rules.js';
 import type { Patcher, Scope, Site } from '../site.js';
-import { sourceOf } from '../versions.js';
 
 interface Vendor {
   readonly kind: string;
@@ -104,7 +104,7 @@ function sitesOf(
   { concerns, message }: Vendor,
   found: Passage,
 ): Site[] {
-  const holders = file.jobs.filter(({ node }) => node && node.start <= found.start && found.start < node.end);
+  const holders = file.jobs.filter((job) => declares(job, found));
   const jobs = concerns ? file.jobs.filter((job) => concerns(job, found)) : holders.length > 0 ? holders : file.jobs;
   const owners = file.documents
     .flatMap(mappingsIn)

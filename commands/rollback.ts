@@ -5,6 +5,7 @@ import { BaseCommand } from '../src/cli/base-command.js';
 import { dryRunFlag, engineFlags, invocationOf, pathArgument, selectionFlags } from '../src/cli/flags.js';
 import { jsonText, outFlag, styleOf, writeOutput } from '../src/cli/output.js';
 import { renderRollback, renderRuns, type RollbackResult } from '../src/report/rollback.js';
+import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
 import { Cancelled, confirm } from '../src/ui/prompts.js';
 import { requireTerminal } from '../src/ui/terminal.js';
@@ -57,6 +58,8 @@ export default class Rollback extends BaseCommand {
       process.stderr.write(`${renderRollback(planned, styleOf(process.stderr))}\n`);
       if (!(await confirm('Roll back?'))) throw new Cancelled();
     }
-    print(await withProgress('Rolling back', (progress) => applyRollback(opened, plan, progress)));
+    await withInterruptsHeld(async () => {
+      print(await withProgress('Rolling back', (progress) => applyRollback(opened, plan, progress)));
+    });
   }
 }

@@ -66,11 +66,12 @@ export class PrivateCopy {
   private replaced: Replacements = new Map();
   private visited: string | undefined;
 
-  /** `scratch` is never copied, in case it lies inside the estate. */
+  /** `scratch` is never copied, in case it lies inside the estate. `dataDirectory` is the user's `TF_DATA_DIR`. */
   constructor(
     private readonly source: string,
     private readonly home: string,
     private readonly scratch: string,
+    private readonly dataDirectory = '.terraform',
   ) {
     this.root = this.mirrorOf(source);
     this.copyDirectory(source, this.root);
@@ -80,7 +81,6 @@ export class PrivateCopy {
   /** Undoes what the last run did and what was replaced for it, then lays these replacements over. */
   prepare(workspace: string, replacements: Replacements): void {
     const directory = join(this.root, workspace);
-    const original = join(this.source, workspace);
     // A unit of a Terragrunt stack has no directory until the stack is generated.
     fs.mkdirSync(directory, { recursive: true });
     // The last workspace too: its lock file was rewritten, and this one's may be a link to it.
@@ -94,9 +94,7 @@ export class PrivateCopy {
         this.replace(file, content);
     }
     this.replaced = replacements;
-    // The modules that are installed are the only record of the versions in use.
-    const modules = join('.terraform', 'modules');
-    if (fs.existsSync(join(original, modules))) this.copyDirectory(join(original, modules), join(directory, modules));
+    this.copyInstalledModules(workspace);
   }
 
   /** The real path that a path in the copy stands for. */
@@ -121,6 +119,21 @@ export class PrivateCopy {
 
   remove(): void {
     fs.rmSync(this.home, { recursive: true, force: true });
+  }
+
+  /** They are the only record of the versions in use. Our engines always look for them in `.terraform`. */
+  private copyInstalledModules(workspace: string): void {
+    // One directory for all workspaces holds the modules of whichever ran last.
+    const written = join(isAbsolute(this.dataDirectory) ? '.terraform' : this.dataDirectory, 'modules');
+    const [from, to] = [join(this.source, workspace, written), join(this.root, workspace, '.terraform', 'modules')];
+    if (!fs.existsSync(from)) return;
+    this.copyDirectory(from, to);
+    const manifest = join(to, 'modules.json');
+    if (!fs.lstatSync(manifest, { throwIfNoEntry: false })?.isFile()) return;
+    const field = (directory: string): string => `"Dir":"${directory.replaceAll(sep, '/')}/`;
+    const text = fs.readFileSync(manifest, 'utf8').replaceAll(field(written), field('.terraform/modules'));
+    fs.rmSync(manifest);
+    fs.writeFileSync(manifest, text);
   }
 
   private mirrorOf(path: string): string {

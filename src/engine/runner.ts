@@ -20,6 +20,7 @@ import { installedVersion } from './version.js';
 export interface RunnerOptions {
   /** The estate's real, absolute path. */
   readonly root: string;
+  readonly dataDirectory?: string | undefined;
   readonly programs: Programs;
   readonly env: NodeJS.ProcessEnv;
   readonly concurrency: number;
@@ -158,7 +159,8 @@ class LaneRunner implements Runner {
 
   private prepareCopy(lane: Lane, workspace: string, files: Replacements): PrivateCopy {
     try {
-      lane.copy ??= new PrivateCopy(this.options.root, join(lane.directory, 'copy'), this.scratch);
+      const { root, dataDirectory } = this.options;
+      lane.copy ??= new PrivateCopy(root, join(lane.directory, 'copy'), this.scratch, dataDirectory);
       lane.copy.prepare(workspace, files);
       return lane.copy;
     } catch (error) {

@@ -14,6 +14,12 @@ export interface Check {
   readonly snippet?: string | undefined;
 }
 
+export function checksIn(
+  section: Check['section'],
+): (status: Check['status'], subject: string, message: string, snippet?: string) => Check {
+  return (status, subject, message, snippet) => ({ section, subject, status, message, snippet });
+}
+
 const TITLES: Record<Check['section'], string> = {
   programs: 'Programs',
   configuration: 'CLI configuration',

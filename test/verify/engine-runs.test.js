@@ -10,7 +10,7 @@ import { parsePlanArguments } from '#src/engine/plans/arguments.js';
 import { writeFiles } from '../support/files.js';
 import { moduleRepository } from '../support/modules.js';
 import { open, plan } from '../support/plan.js';
-import { FULL } from '../support/programs.js';
+import { FULL, inFull } from '../support/programs.js';
 import { OPENTOFU_HOST, TERRAFORM_HOST } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -171,6 +171,36 @@ describe('comparing plans', () => {
       assert.equal((await rehearsed(sandbox, { choices: { modules: 'all' } })).result, 'identical');
     });
   }
+
+  inFull('gives Terraform the module versions that are installed under TF_DATA_DIR', async function () {
+    let url;
+    const prepare = async (sandbox) => {
+      sandbox.env.TF_DATA_DIR = './.data';
+      ({ url } = await moduleRepository(sandbox, 'net', {
+        v1: { 'main.tf': '# one\n' },
+        v2: { 'main.tf': '# two\n' },
+      }));
+      sandbox.registry.addModule('acme/net/any', '1.0.0', `git::${url}?ref=v1`);
+    };
+    const sandbox = await applied(
+      this,
+      { 'main.tf': `${PLAIN}module "net" { source = "acme/net/any" }\n` },
+      { prepare },
+    );
+    sandbox.registry.addModule('acme/net/any', '2.0.0', `git::${url}?ref=v2`);
+    assert.deepEqual((await rehearsed(sandbox, { choices: { steps: ['compat'] } })).differences, [
+      { kind: 'module', address: 'module.net', before: '1.0.0', after: '2.0.0', attributes: [] },
+    ]);
+  });
+
+  it("masks a credential in the engine's own message", async function () {
+    const sandbox = await applied(this, { 'main.tf': PLAIN });
+    intercept(
+      sandbox,
+      'console.error("Error: GET https://deploy:hunter2@states.example/app failed"); process.exit(1);',
+    );
+    assert.equal((await rehearsed(sandbox)).detail, 'Error: GET https://deploy:********@states.example/app failed');
+  });
 
   if (FULL) {
     it('reads modules beside the estate and odd file names, with tofu on both sides', async function () {

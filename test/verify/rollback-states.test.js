@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { statSync } from 'node:fs';
+import { rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Minio } from '../support/minio.js';
 import { FULL, versionsToTest } from '../support/programs.js';
 import { OPENTOFU_HOST } from '../support/registry.js';
@@ -60,6 +61,16 @@ for (const version of versionsToTest('tofu')) {
       assert.match(deployments[1].reason, /silently drop null_resource\.regional.*one provider block for each alias/);
       assert.match(deployments[2].reason, /encrypt disable/);
       assert.deepEqual(sandbox.files(), before);
+    });
+
+    it('puts back a local state that the engine leaves cut short, and keeps the files on OpenTofu', async function () {
+      const [before, real] = [sandbox.files(), sandbox.install(this, 'tofu', version)];
+      const tearing = `#!/bin/sh\n[ "$2" != replace-provider ] && exec '${real}' "$@"\nprintf '{"version": 4,' >terraform.tfstate\nexit 1\n`;
+      rmSync(join(sandbox.bin, 'tofu'));
+      writeFileSync(join(sandbox.bin, 'tofu'), tearing, { mode: 0o755 });
+      const { exitCode, deployments } = await sandbox.json(['rollback', '--state', '--yes', '--include', 'plain']);
+      sandbox.install(this, 'tofu', version);
+      assert.deepEqual([exitCode, deployments[0].state, sandbox.files()], [1, 'failed', before]);
     });
 
     it('restores a local state after the files have gone back, and Terraform plans clean', async () => {

@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { groupBy } from '../../core/collections.js';
+import { uniqueBy } from '../../core/collections.js';
 import { backendKeyOf, DEFAULT_CLI_WORKSPACE, type Deployment } from '../../core/deployment.js';
 import { found } from '../../core/fact.js';
 import { childOf } from '../../core/paths.js';
@@ -27,6 +27,7 @@ export function withEngines<T>(
   return withRunner(
     {
       root: snapshot.root,
+      dataDirectory: opened.estate.dataDirectory,
       programs: invocation.programs,
       env: invocation.env,
       concurrency: settings.concurrency ?? Math.min(DEFAULT_CONCURRENCY, availableParallelism()),
@@ -68,7 +69,7 @@ export async function listDeployments(
   const known = deploymentsOf(estate, settings).filter(
     ({ workspace }) => asked.has(workspace) && !obstacles.has(workspace),
   );
-  const backends = [...groupBy(known, backendKeyOf).values()].flatMap((same) => same.slice(0, 1));
+  const backends = uniqueBy(known, backendKeyOf);
 
   const listings = new Map<string, readonly string[]>();
   const failures = new Map<string, string>();

@@ -1,11 +1,12 @@
 // Deployments and the graph as results show them. Nothing is run.
-import { compareText, groupBy } from '../../core/collections.js';
+import { compareText, uniqueBy } from '../../core/collections.js';
 import { shownBackendConfig, type Deployment } from '../../core/deployment.js';
 import type { Settings } from '../../core/settings.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
 import { stateReadsOf } from '../../estate/deployments/graph.js';
 import type { Estate } from '../../estate/estate.js';
 import type { DependencyResult, DeploymentResult, Result } from '../../plan/result.js';
+import { maskSecrets } from '../../plan/secrets.js';
 
 export function deploymentResult(deployment: Deployment): DeploymentResult {
   const { workspace, cliWorkspace, varFiles, origin, doubt } = deployment;
@@ -19,6 +20,12 @@ export function deploymentResult(deployment: Deployment): DeploymentResult {
   };
 }
 
+/** The first line of a failure is our sentence. The rest is the engine's own message, which may quote a credential. */
+export function explanationOf(failure: string): Pick<DeploymentResult, 'reason' | 'detail'> {
+  const [first = '', ...rest] = failure.split('\n');
+  return { reason: first.replace(/:$/, '.'), detail: rest.map(maskSecrets).join('\n') || undefined };
+}
+
 export function inventoryOf(estate: Estate, settings: Settings): Pick<Result, 'deployments' | 'dependencies'> {
   const deployments = deploymentsOf(estate, settings);
   const edges = stateReadsOf(estate, deployments).flatMap(({ reader, resolution, producers, address }) =>
@@ -29,8 +36,8 @@ export function inventoryOf(estate: Estate, settings: Settings): Pick<Result, 'd
   const units = estate.workspaces.flatMap(({ path: from, dependsOn = [] }) =>
     dependsOn.map((to): DependencyResult => ({ from, to, resolved: estate.unitAt(to) !== undefined })),
   );
-  const dependencies = [...groupBy([...units, ...edges], ({ from, to }) => `${from}\0${to}`)]
-    .sort(([a], [b]) => compareText(a, b))
-    .flatMap(([, same]) => same.slice(0, 1));
+  const dependencies = uniqueBy([...units, ...edges], ({ from, to }) => `${from}\0${to}`).sort(
+    (a, b) => compareText(a.from, b.from) || compareText(a.to, b.to),
+  );
   return { deployments: deployments.map(deploymentResult), dependencies };
 }

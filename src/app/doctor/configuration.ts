@@ -6,13 +6,11 @@ import type { CliConfig } from '../../registry/cli-config/config.js';
 import type { InstallationMethod } from '../../registry/cli-config/installation.js';
 import { impliedMirrors, namedConfigFile, setting } from '../../registry/cli-config/locations.js';
 import { redactUrl } from '../../registry/http/redact.js';
-import type { Check } from '../../report/doctor.js';
+import { checksIn, type Check } from '../../report/doctor.js';
 
 const TRUST_VARIABLES = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'];
 
-function check(status: Check['status'], subject: string, message: string, snippet?: string): Check {
-  return { section: 'configuration', subject, status, message, snippet };
-}
+const check = checksIn('configuration');
 
 function describeMethod({ kind, location }: InstallationMethod): string {
   if (kind === 'direct') return "each provider's own registry";

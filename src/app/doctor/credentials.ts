@@ -6,7 +6,7 @@ import { listOf } from '../../core/prose.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { CliConfig } from '../../registry/cli-config/config.js';
 import { homeOf } from '../../registry/cli-config/locations.js';
-import type { Check } from '../../report/doctor.js';
+import { checksIn, type Check } from '../../report/doctor.js';
 
 interface Service {
   readonly name: string;
@@ -44,17 +44,13 @@ const SERVICES: readonly Service[] = [
   { name: 'Input variables', variables: /^TF_VAR_/ },
 ];
 
+const check = checksIn('credentials');
+
 export function credentialChecks(
   config: CliConfig | undefined,
   env: NodeJS.ProcessEnv,
   workspaces: readonly Workspace[],
 ): Check[] {
-  const check = (status: Check['status'], subject: string, message: string): Check => ({
-    section: 'credentials',
-    subject,
-    status,
-    message,
-  });
   const backends = new Set(workspaces.flatMap(({ backend }) => backend ?? []));
   const services = SERVICES.flatMap(({ name, backend, variables, files = [] }) => {
     const present = [

@@ -8,7 +8,7 @@ import { count } from '../../core/prose.js';
 import { abandonedScratch } from '../../engine/scratch.js';
 import { readCliConfig, type CliConfig } from '../../registry/cli-config/config.js';
 import { openNetwork } from '../../registry/network.js';
-import type { Check } from '../../report/doctor.js';
+import { checksIn, type Check } from '../../report/doctor.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { runsIn } from '../rollback/rollback.js';
@@ -18,13 +18,9 @@ import { credentialChecks } from './credentials.js';
 import { programChecks } from './programs.js';
 import { providerSourceChecks } from './provider-sources.js';
 
+const check = checksIn('runs');
+
 function runChecks(root: string): Check[] {
-  const check = (status: Check['status'], subject: string, message: string): Check => ({
-    section: 'runs',
-    subject,
-    status,
-    message,
-  });
   const live = otherRuns(root).map(({ owner, file }) =>
     check('warning', owner, `It is changing this estate now. If it is gone, delete ${file}.`),
   );

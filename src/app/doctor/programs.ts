@@ -7,7 +7,7 @@ import { CONFIG_FILE, type Programs } from '../../core/settings.js';
 import { installationsOf } from '../../engine/search-path.js';
 import { installedVersion } from '../../engine/version.js';
 import { terragruntVersionOf } from '../../estate/terragrunt/version.js';
-import type { Check } from '../../report/doctor.js';
+import { checksIn, type Check } from '../../report/doctor.js';
 import type { OpenedEstate } from '../open-estate.js';
 
 const VERSION_MANAGER = /[/\\]\.?(tfenv|tofuenv|tgenv|tenv|asdf|mise|aquaproj-aqua)([/\\]|$)/;
@@ -17,6 +17,8 @@ const TARGET_ORIGINS = {
   installed: 'because that tofu is installed',
   default: 'because nothing names one and it is the newest that we test against',
 };
+
+const check = checksIn('programs');
 
 function whenMissing(name: keyof Programs, hasUnits: boolean): Pick<Check, 'status' | 'message'> {
   if (name === 'terraform')
@@ -33,12 +35,6 @@ async function programCheck(
   name: keyof Programs,
 ): Promise<Check> {
   const { programs, env } = invocation;
-  const check = (status: Check['status'], message: string): Check => ({
-    section: 'programs',
-    subject: name,
-    status,
-    message,
-  });
   const named = programs[name] !== name;
   const [path, ...later] = installationsOf(programs[name], env);
   if (path === undefined) {
@@ -47,8 +43,8 @@ async function programCheck(
       estate.workspaces.some(({ kind }) => kind === 'terragrunt'),
     );
     return named
-      ? check('problem', `--${name} names ${programs[name]}, which is no program.`)
-      : check(status, `It is not on PATH. ${message}`);
+      ? check('problem', name, `--${name} names ${programs[name]}, which is no program.`)
+      : check(status, name, `It is not on PATH. ${message}`);
   }
   const real = realpathSync(path);
   const manager = VERSION_MANAGER.exec(`${path}/${real}`)?.[1];
@@ -62,10 +58,18 @@ async function programCheck(
   const version = await installedVersion(name, path, env, snapshot.root);
   if (version.kind !== 'found') {
     // Some builds of Terragrunt call themselves "latest".
-    return check(name === 'terragrunt' ? 'note' : 'problem', `${why} Its version is not known: ${version.reason}.`);
+    return check(
+      name === 'terragrunt' ? 'note' : 'problem',
+      name,
+      `${why} Its version is not known: ${version.reason}.`,
+    );
   }
-  if (name !== 'tofu' || version.value === settings.target) return check('ok', `${version.value} at ${why}`);
-  return check('warning', `${version.value} at ${why} It is not the target, so verify would prove the wrong release.`);
+  if (name !== 'tofu' || version.value === settings.target) return check('ok', name, `${version.value} at ${why}`);
+  return check(
+    'warning',
+    name,
+    `${version.value} at ${why} It is not the target, so verify would prove the wrong release.`,
+  );
 }
 
 function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstate): Check[] {
@@ -84,21 +88,15 @@ function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstat
       ? `Terragrunt ${version.value.constraint}, by ${version.value.origin}`
       : `any Terragrunt: ${version.reason}`;
   });
-  const note = (message: string, members: readonly unknown[]): Check => {
-    return { section: 'programs', subject: count(members.length, 'unit'), status: 'note', message };
-  };
+  const note = (message: string, members: readonly unknown[]): Check =>
+    check('note', count(members.length, 'unit'), message);
   const overrides = ['TG_TF_PATH', 'TERRAGRUNT_TFPATH'].filter((name) => env[name]);
   return [
     ...[...versions].map(([version, members]) => note(`Edits are made for ${version}.`, members)),
     ...[...engines].map(([engine, members]) => note(`Terragrunt runs ${engine}.`, members)),
-    ...overrides.map((subject): Check => {
-      return {
-        section: 'programs',
-        subject,
-        status: 'warning',
-        message: `In this shell it makes Terragrunt run ${env[subject] ?? ''} instead.`,
-      };
-    }),
+    ...overrides.map((name) =>
+      check('warning', name, `In this shell it makes Terragrunt run ${env[name] ?? ''} instead.`),
+    ),
   ];
 }
 
@@ -106,12 +104,7 @@ export async function programChecks(opened: OpenedEstate): Promise<Check[]> {
   const { target, targetOrigin } = opened.settings;
   const names = ['tofu', 'terraform', 'terragrunt'] as const;
   return [
-    {
-      section: 'programs',
-      subject: 'target',
-      status: 'ok',
-      message: `OpenTofu ${target}, ${TARGET_ORIGINS[targetOrigin]}.`,
-    },
+    check('ok', 'target', `OpenTofu ${target}, ${TARGET_ORIGINS[targetOrigin]}.`),
     ...(await Promise.all(names.map((name) => programCheck(opened, name)))),
     ...terragruntChecks(opened),
   ];

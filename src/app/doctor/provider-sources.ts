@@ -9,7 +9,7 @@ import type { Estate } from '../../estate/estate.js';
 import type { Network } from '../../registry/network.js';
 import { isOutOfReach } from '../../registry/providers/find.js';
 import { sourcesFor } from '../../registry/providers/sources.js';
-import type { Check } from '../../report/doctor.js';
+import { checksIn, type Check } from '../../report/doctor.js';
 import { readLock } from '../../steps/locks/lock-file.js';
 
 interface Wanted {
@@ -24,6 +24,8 @@ const PROBE: Wanted = {
   versions: [],
   directory: '.',
 };
+
+const check = checksIn('providers');
 
 function lockedIn({ tree, workspaces }: Estate): Wanted[] {
   const entries = workspaces.flatMap((workspace) =>
@@ -40,12 +42,6 @@ function lockedIn({ tree, workspaces }: Estate): Wanted[] {
 export async function providerSourceChecks(estate: Estate, network: Network): Promise<Check[]> {
   const locked = lockedIn(estate);
   const bySource = new Map<string, Check>();
-  const check = (status: Check['status'], subject: string, message: string): Check => ({
-    section: 'providers',
-    subject,
-    status,
-    message,
-  });
 
   const lacking = async ({ provider, versions, directory }: Wanted): Promise<Check[]> => {
     const offered = new Set<string>();

@@ -11,6 +11,7 @@ import { readableDiffs } from '../../plan/diff.js';
 import { emptyResult, type ChangeResult } from '../../plan/result.js';
 import type { RollbackResult, RunSummary, StateRollback } from '../../report/rollback.js';
 import { readLock } from '../../steps/locks/lock-file.js';
+import { changeOf } from '../../tree/change.js';
 import { runsRemotely } from '../deployments/engines.js';
 import { refuseToStrandStates } from '../encrypt/rollback-guard.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
@@ -95,10 +96,10 @@ export function isStopped(states: readonly StateRollback[]): boolean {
 function changesOf({ entries, swaps }: Undo): ChangeResult[] {
   const diffOf = readableDiffs();
   const byFile = new Map(entries.map((entry) => [entry.file, entry]));
-  return swaps.map(({ file, from: before, to: after }) => {
-    const action = before && after ? 'modify' : after ? 'create' : 'delete';
+  return swaps.flatMap(({ file, from, to }) => {
+    const change = changeOf(file, from, to);
     const { rules = [], workspaces = [] } = byFile.get(file) ?? {};
-    return { file, action, ...diffOf({ file, action, before, after }), rules, workspaces };
+    return change ? [{ file, action: change.action, ...diffOf(change), rules, workspaces }] : [];
   });
 }
 

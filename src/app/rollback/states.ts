@@ -13,6 +13,7 @@ import type { OpenSession } from '../../engine/runner.js';
 import type { Session, SessionRequest } from '../../engine/session.js';
 import { requireEngine } from '../../engine/version.js';
 import { distinctStates } from '../../estate/deployments/discover.js';
+import { parseJson } from '../../registry/json.js';
 import type { StateRollback } from '../../report/rollback.js';
 import { encryptionFailureIn } from '../../state/ciphertext.js';
 import {
@@ -23,7 +24,7 @@ import {
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import { backendOnlyRequest } from '../deployments/backend-only.js';
 import { listDeployments, runsRemotely, withEngines } from '../deployments/engines.js';
-import { deploymentResult } from '../deployments/inventory.js';
+import { deploymentResult, explanationOf } from '../deployments/inventory.js';
 import type { OpenedEstate } from '../open-estate.js';
 
 export interface InspectedState {
@@ -73,14 +74,8 @@ function reportOf(
   const identity = { ...deploymentResult(deployment), reason: undefined };
   if (fact.kind === 'found') return { ...identity, ...fact.value };
   if (fact.kind === 'absent') return { ...identity, state: 'absent', providers: [] };
-  const [first = '', ...rest] = (encryptionFailureIn(fact.reason) ? ENCRYPTED : fact.reason).split('\n');
-  return {
-    ...identity,
-    state: failure,
-    providers: [],
-    reason: first.replace(/:$/, '.'),
-    detail: rest.join('\n') || undefined,
-  };
+  const explanation = explanationOf(encryptionFailureIn(fact.reason) ? ENCRYPTED : fact.reason);
+  return { ...identity, state: failure, providers: [], ...explanation };
 }
 
 /** Reads every state of these workspaces, and writes nothing. */
@@ -101,14 +96,8 @@ export async function inspectStates(
         const pulled = await open(deployment, requestFor(deployment.workspace), pullUsable);
         if (pulled.kind !== 'found') return { deployment, report: reportOf(deployment, pulled, 'refused') };
         const providers = rewrittenProviders(pulled.value);
-        return {
-          deployment,
-          report: reportOf(
-            deployment,
-            found({ state: providers.length > 0 ? 'due' : 'unchanged', providers }),
-            'refused',
-          ),
-        };
+        const state = providers.length > 0 ? 'due' : 'unchanged';
+        return { deployment, report: reportOf(deployment, found({ state, providers }), 'refused') };
       },
     );
   });
@@ -124,6 +113,18 @@ function backUp(root: string, folder: string, { deployment, localStateFile }: Se
   syncDirectory(directory);
   if (!fs.readFileSync(join(directory, name)).equals(bytes)) throw new Error('it reads back differently');
   return `${OWN_DIRECTORY}/${STATE_BACKUPS}/${folder}/${name}`;
+}
+
+/** The engine empties a local state before it writes it, so a full disk can leave a part. Says why, if it stays so. */
+function putBackIfTorn(stateFile: string, backup: string): string | undefined {
+  try {
+    // In place, which keeps its mode and its owner.
+    if (parseJson(fs.readFileSync(stateFile, 'utf8')) === undefined)
+      fs.writeFileSync(stateFile, fs.readFileSync(backup), { flush: true });
+    return undefined;
+  } catch (error) {
+    return `${stateFile} may be cut short, and could not be put back (${messageOf(error)}). Copy ${backup} over it.`;
+  }
 }
 
 async function restoreOne(
@@ -143,10 +144,11 @@ async function restoreOne(
       return unknown(`The state was left alone, because its backup failed: ${messageOf(error)}.`);
     }
     const restored = await restoreProviderAddresses(session, state.value);
-    // The engine empties a local state before it writes it, so a full disk can leave nothing.
     const { localStateFile } = session;
-    if (localStateFile !== undefined && fs.statSync(localStateFile).size === 0)
-      fs.copyFileSync(join(root, backup), localStateFile);
+    if (restored.kind !== 'found' && localStateFile !== undefined) {
+      const lost = putBackIfTorn(localStateFile, join(root, backup));
+      if (lost !== undefined) return unknown(lost);
+    }
     return restored.kind === 'found'
       ? found({ state: 'restored' as const, providers: rewrittenProviders(state.value) })
       : restored;

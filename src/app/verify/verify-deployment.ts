@@ -10,7 +10,7 @@ import { observe, type Observation } from '../../engine/plans/observe.js';
 import type { Replacements } from '../../engine/private-copy.js';
 import type { OpenSession } from '../../engine/runner.js';
 import type { DeploymentResult } from '../../plan/result.js';
-import { deploymentResult } from '../deployments/inventory.js';
+import { deploymentResult, explanationOf } from '../deployments/inventory.js';
 
 export interface Side {
   readonly engine: Engine;
@@ -20,10 +20,8 @@ export interface Side {
 
 type Verdict = Omit<DeploymentResult, 'workspace' | 'cliWorkspace'>;
 
-/** The first line is our sentence; the rest is the engine's own message. */
 function withoutProof(reason: string): Verdict {
-  const [first = '', ...rest] = reason.split('\n');
-  return { result: 'unverified', reason: first.replace(/:$/, '.'), detail: rest.join('\n') || undefined };
+  return { result: 'unverified', ...explanationOf(reason) };
 }
 
 /** Why a plan that succeeded says nothing about real infrastructure. */

@@ -1,8 +1,10 @@
 // Which settings of each backend say where a state is stored.
+import { memoize } from '../../core/collections.js';
 import { joinPath } from '../../core/paths.js';
 import type { Body, Expression } from '../../hcl/ast.js';
 import { blocksOf, stringOf } from '../../hcl/query.js';
 import type { Tree } from '../../tree/tree.js';
+import type { Backend } from '../backend.js';
 import { isParsed, readDocument } from '../document.js';
 
 /** A key that is present with an undefined value is set to something that cannot be worked out. */
@@ -31,31 +33,53 @@ export function identifyingKeys(type: string): Readonly<Record<string, string | 
   return (Object.hasOwn(IDENTIFYING, type) ? IDENTIFYING[type] : undefined) ?? {};
 }
 
-/** The keys that `init` would have to ask for. */
-export function missingKeys(type: string, settings: BackendSettings): string[] {
-  const keys = READS_ENVIRONMENT.has(type) ? [] : Object.entries(identifyingKeys(type));
-  return keys.filter(([key, byDefault]) => byDefault === undefined && !settings.has(key)).map(([key]) => key);
+/** The keys that `init` would have to ask for, when these are laid over one another. */
+export function missingKeys(type: string, ...layers: readonly BackendSettings[]): string[] {
+  if (READS_ENVIRONMENT.has(type)) return [];
+  const keys = identifyingKeys(type);
+  return Object.keys(keys).filter((key) => keys[key] === undefined && !layers.some((layer) => layer.has(key)));
 }
 
+/** Only what says where a state of this backend is, since building an attribute's value has a cost. */
 export function settingsIn(
+  type: string,
   body: Body,
   evaluate: (value: Expression) => string | undefined = stringOf,
 ): BackendSettings {
-  const nested = blocksOf(body, 'workspaces').flatMap((block) => block.body.attributes);
-  return new Map([
-    ...body.attributes.map(({ name, value }) => [name, evaluate(value)] as const),
-    ...nested.map(({ name, value }) => [`workspaces.${name}`, evaluate(value)] as const),
-  ]);
+  const keys = identifyingKeys(type);
+  const settings = new Map<string, string | undefined>();
+  const take = ({ attributes }: Body, prefix: string): void => {
+    for (const attribute of attributes) {
+      const key = prefix + attribute.name;
+      if (Object.hasOwn(keys, key)) settings.set(key, evaluate(attribute.value));
+    }
+  };
+  take(body, '');
+  if ('workspaces.name' in keys) for (const block of blocksOf(body, 'workspaces')) take(block.body, 'workspaces.');
+  return settings;
+}
+
+/** What a backend block says in plain strings. */
+export const writtenSettings = memoize(({ type, block }: Backend) => settingsIn(type, block.body));
+
+/** Whether the block needs no variable or local to say where its state is. */
+export function isWrittenOut(backend: Backend): boolean {
+  return Object.hasOwn(IDENTIFYING, backend.type) && ![...writtenSettings(backend).values()].includes(undefined);
 }
 
 /** What `-backend-config` arguments set; later ones win. */
-export function settingsFrom(tree: Tree, workspace: string, backendConfig: readonly string[]): BackendSettings {
+export function settingsFrom(
+  tree: Tree,
+  workspace: string,
+  type: string,
+  backendConfig: readonly string[],
+): BackendSettings {
   return new Map(
     backendConfig.flatMap((entry): [string, string | undefined][] => {
       const split = entry.indexOf('=');
       if (split !== -1) return [[entry.slice(0, split), entry.slice(split + 1)]];
       const document = readDocument(tree, joinPath(workspace, entry));
-      return isParsed(document) ? [...settingsIn(document.body)] : [];
+      return isParsed(document) ? [...settingsIn(type, document.body)] : [];
     }),
   );
 }

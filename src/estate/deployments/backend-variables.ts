@@ -8,10 +8,10 @@ import { isParsed, readDocument } from '../document.js';
 import type { Estate } from '../estate.js';
 import type { Module } from '../module.js';
 import type { Workspace } from '../workspace.js';
-import { identifyingKeys } from './backend-settings.js';
+import { identifyingKeys, isWrittenOut } from './backend-settings.js';
 import { constantOf, localsOf, rootScope } from './constants.js';
 import { looseFilesIn } from './loose-files.js';
-import { DECLARE, type Usage } from './usage.js';
+import { bareUsage, DECLARE, type Usage } from './usage.js';
 
 function placingValues({ type, block }: Backend): Expression[] {
   const keys = Object.keys(identifyingKeys(type));
@@ -41,7 +41,8 @@ export function withBackendVariables(
   if (kind !== 'terraform' || type === undefined) return usages;
   const module = estate.moduleAt(path, 'tofu');
   const backend = backendOf(module);
-  const values = backend ? placingValues(backend) : [];
+  if (!backend || isWrittenOut(backend)) return usages;
+  const values = placingValues(backend);
   const used = variablesBehind(module, values);
   if (used.size === 0) return usages;
 
@@ -55,14 +56,13 @@ export function withBackendVariables(
   };
   const loose = isDeclared ? [] : (looseFilesIn(estate).get(path)?.varFiles ?? []).filter(chooses);
   const named = new Set(usages.flatMap(({ varFiles }) => varFiles));
-  const unnamed = usages.slice(0, 1).flatMap(({ backendConfig }) =>
-    loose
-      .filter((file) => !named.has(file))
-      .map((file): Usage => {
-        const unstated = { cliWorkspace: undefined, variables: [], tellsVariables: false };
-        return { workspace: path, origin: childOf(path, file), backendConfig, varFiles: [file], ...unstated };
-      }),
-  );
+  const unnamed = usages
+    .slice(0, 1)
+    .flatMap(({ backendConfig }) =>
+      loose
+        .filter((file) => !named.has(file))
+        .map((file): Usage => ({ ...bareUsage(path, childOf(path, file), backendConfig), varFiles: [file] })),
+    );
   // One that leaves the backend open can only be run with one of the files that close it.
   const kept = usages.filter(
     (usage) =>

@@ -3,7 +3,7 @@ import { memoize } from '../../core/collections.js';
 import type { Deployment } from '../../core/deployment.js';
 import { joinPath } from '../../core/paths.js';
 import type { Expression } from '../../hcl/ast.js';
-import { attributeOf, blocksOf, itemOf, withoutParentheses } from '../../hcl/query.js';
+import { attributeOf, blocksOf, itemOf, stringOf, withoutParentheses } from '../../hcl/query.js';
 import { referenceOf } from '../../hcl/walk.js';
 import type { Tree } from '../../tree/tree.js';
 import { isParsed, readDocument } from '../document.js';
@@ -11,9 +11,9 @@ import { configurationOf, type Module } from '../module.js';
 
 export interface Scope {
   readonly module: Module;
-  /** The module's directory, relative to the workspace. */
-  readonly path: string;
   readonly cliWorkspace: string;
+  /** The module's directory, relative to the workspace. */
+  path(): string;
   variable(name: string): Bound | undefined;
 }
 
@@ -47,7 +47,7 @@ export function rootScope(tree: Tree, module: Module, deployment: Deployment): S
       .at(-1);
   const scope: Scope = {
     module,
-    path: '.',
+    path: () => '.',
     cliWorkspace,
     variable: (name) => {
       const open =
@@ -92,6 +92,8 @@ export function followed(bound: Bound, budget: Budget = { steps: MOST_STEPS }): 
 
 /** Undefined for anything that takes a function, a resource or an unset variable to work out. */
 export function constantOf(bound: Bound, budget: Budget = { steps: MOST_STEPS }): string | undefined {
+  const plain = stringOf(bound.expression);
+  if (plain !== undefined) return plain;
   const { expression, scope } = followed(bound, budget) ?? {};
   if (!expression || !scope) return undefined;
   if (expression.kind === 'literal') return expression.value === null ? undefined : String(expression.value);
@@ -105,5 +107,5 @@ export function constantOf(bound: Bound, budget: Budget = { steps: MOST_STEPS })
   const reference = referenceOf(expression)?.join('.');
   if (reference === 'terraform.workspace' || reference === 'tofu.workspace') return scope.cliWorkspace;
   if (reference === 'path.root' || reference === 'path.cwd') return '.';
-  return reference === 'path.module' ? scope.path : undefined;
+  return reference === 'path.module' ? scope.path() : undefined;
 }

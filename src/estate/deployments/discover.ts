@@ -1,17 +1,17 @@
 // Pairs each workspace with its backend configurations, CLI workspaces and var files.
-import { compareText, groupBy, sortedUnique } from '../../core/collections.js';
+import { compareText, groupBy, sortedUnique, uniqueBy } from '../../core/collections.js';
 import { backendKeyOf, DEFAULT_CLI_WORKSPACE, stateKeyOf, type Deployment, type Doubt } from '../../core/deployment.js';
 import { childOf } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { CONFIG_FILE, type Settings } from '../../core/settings.js';
-import { backendOf } from '../backend.js';
+import { backendOf, type Backend } from '../backend.js';
 import type { Estate } from '../estate.js';
 import type { Workspace } from '../workspace.js';
-import { identifyingKeys, missingKeys, settingsFrom, settingsIn } from './backend-settings.js';
+import { isWrittenOut, missingKeys, settingsFrom, writtenSettings } from './backend-settings.js';
 import { withBackendVariables } from './backend-variables.js';
 import { looseFilesIn } from './loose-files.js';
 import { statedUsages } from './stated-usages.js';
-import { DECLARE, type Usage } from './usage.js';
+import { bareUsage, DECLARE, type Usage } from './usage.js';
 
 /** The CLI workspaces that engines have listed, by `backendKeyOf`. */
 export type Listings = ReadonlyMap<string, readonly string[]>;
@@ -27,6 +27,8 @@ export function deploymentsOf(
   const stated = statedUsages(estate, settings.deployments);
   return estate.workspaces.flatMap((workspace) => {
     const own = stated.get(workspace.path) ?? [];
+    const sole = listings.size === 0 && soleDeployment(estate, workspace, own);
+    if (sole) return sole;
     const usages = withBackendVariables(estate, workspace, withBackends(estate, workspace, own), isDeclared(own));
     const groups = [...groupBy(usages, backendKeyOf)].sort(([a], [b]) => compareText(a, b));
     const paired = groups.flatMap(([key, group]) => inCliWorkspaces(estate, workspace, group, listings.get(key)));
@@ -36,37 +38,50 @@ export function deploymentsOf(
 
 /** One deployment for each state, for work that does not depend on variables. */
 export function distinctStates(deployments: readonly Deployment[]): Deployment[] {
-  return [...groupBy(deployments, stateKeyOf).values()].flatMap((same) => same.slice(0, 1));
+  return uniqueBy(deployments, stateKeyOf);
 }
 
 function isDeclared(usages: readonly Usage[]): boolean {
   return usages.some(({ origin }) => origin === CONFIG_FILE);
 }
 
-function bareUsage(workspace: string, origin: string, backendConfig: string[] = []): Usage {
-  const unstated = { cliWorkspace: undefined, varFiles: [], variables: [], tellsVariables: false };
-  return { workspace, backendConfig, origin, ...unstated };
+/** Most workspaces have one state and nothing to pair it with. Telling so first keeps a scan of thousands fast. */
+function soleDeployment(estate: Estate, workspace: Workspace, stated: readonly Usage[]): Deployment | undefined {
+  const { path } = workspace;
+  if (stated.length > 1 || looseFilesIn(estate).has(path)) return undefined;
+  const backend = blockOf(estate, workspace);
+  if (backend && (!isWrittenOut(backend) || missingKeys(backend.type, writtenSettings(backend)).length > 0))
+    return undefined;
+  if (estate.tree.entriesIn(path).includes(LOCAL_STATES)) return undefined;
+  const usage = stated[0] ?? bareUsage(path, backend?.document.path ?? path);
+  if (usage.doubt || usage.backendConfig.length > 0) return undefined;
+  const { origin, cliWorkspace = DEFAULT_CLI_WORKSPACE, varFiles, variables, openVariables } = usage;
+  return { workspace: path, origin, cliWorkspace, backendConfig: [], varFiles, variables, openVariables };
+}
+
+/** A unit's backend comes from Terragrunt. */
+function blockOf(estate: Estate, { path, kind, backend }: Workspace): Backend | undefined {
+  return kind === 'terraform' && backend ? backendOf(estate.moduleAt(path, 'tofu')) : undefined;
 }
 
 /** Adds the states that only a backend file tells of, and marks those that cannot be found. */
-function withBackends(estate: Estate, { path, kind, backend: type }: Workspace, stated: readonly Usage[]): Usage[] {
-  const backend = kind === 'terraform' && type ? backendOf(estate.moduleAt(path, 'tofu')) : undefined;
+function withBackends(estate: Estate, workspace: Workspace, stated: readonly Usage[]): Usage[] {
+  const { path } = workspace;
+  const backend = blockOf(estate, workspace);
   const orBare = (usages: readonly Usage[]): Usage[] =>
     usages.length > 0 ? [...usages] : [bareUsage(path, backend?.document.path ?? path)];
   if (!backend || isDeclared(stated)) return orBare(stated);
 
-  const inBlock = settingsIn(backend.block.body);
-  const identifying = Object.keys(identifyingKeys(backend.type));
+  const inBlock = writtenSettings(backend);
   const lacking = (config: readonly string[]): string[] =>
-    missingKeys(backend.type, new Map([...inBlock, ...settingsFrom(estate.tree, path, config)]));
+    missingKeys(backend.type, inBlock, settingsFrom(estate.tree, path, backend.type, config));
   const named = new Set(stated.flatMap(({ backendConfig }) => backendConfig));
-  const files = (looseFilesIn(estate).get(path)?.backendFiles ?? []).filter((file) => {
-    const settings = settingsFrom(estate.tree, path, [file]);
-    return !named.has(file) && identifying.some((key) => settings.has(key));
-  });
+  const files = (looseFilesIn(estate).get(path)?.backendFiles ?? []).filter(
+    (file) => !named.has(file) && settingsFrom(estate.tree, path, backend.type, [file]).size > 0,
+  );
   const unnamed = files.map((file) => bareUsage(path, childOf(path, file), [file]));
 
-  const standsAlone = lacking([]).length === 0 && identifying.some((key) => inBlock.has(key));
+  const standsAlone = lacking([]).length === 0 && inBlock.size > 0;
   const configured = [...stated, ...unnamed].filter(({ backendConfig }) => backendConfig.length > 0);
   const [only, ...others] = groupBy(configured, backendKeyOf).values();
   const usages = (standsAlone ? orBare(stated) : stated).flatMap((usage) => {
@@ -109,8 +124,7 @@ function inCliWorkspaces(
     const chosen = [exact, telling, fitting.slice(0, 1)].find((usages) => usages.length > 0) ?? unheardOf;
     const deployments = chosen.map(({ tentative, ...usage }) => ({ ...usage, cliWorkspace }));
     const certain = deployments.filter(({ doubt }) => !doubt);
-    const same = groupBy(certain.length > 0 ? certain : deployments, ({ varFiles }) => varFiles.join('\0'));
-    return [...same.values()].flatMap((repeats) => repeats.slice(0, 1));
+    return uniqueBy(certain.length > 0 ? certain : deployments, ({ varFiles }) => varFiles.join('\0'));
   });
 }
 

@@ -1,5 +1,5 @@
 // Which workspaces read which others' states through `terraform_remote_state`.
-import { groupBy, memoize, remember, sortedUnique } from '../../core/collections.js';
+import { groupBy, memoize, remember, sortedUnique, uniqueBy } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE, type Deployment } from '../../core/deployment.js';
 import { valueOf } from '../../core/fact.js';
 import { joinPath } from '../../core/paths.js';
@@ -10,7 +10,14 @@ import type { Estate } from '../estate.js';
 import { installedModulesOf } from '../installed-modules.js';
 import { callsOf } from '../module-calls.js';
 import { configurationOf, type Module } from '../module.js';
-import { settingsFrom, settingsIn, type BackendSettings } from './backend-settings.js';
+import {
+  identifyingKeys,
+  isWrittenOut,
+  settingsFrom,
+  settingsIn,
+  writtenSettings,
+  type BackendSettings,
+} from './backend-settings.js';
 import { constantOf, defaultOf, followed, rootScope, type Bound, type Scope } from './constants.js';
 import { describeAddress, isKnown, maySame, stateAddress, type StateAddress } from './state-address.js';
 
@@ -37,17 +44,21 @@ interface Stored {
 
 const MOST_MODULES = 2000;
 
-const readsIn = memoize((module: Module) =>
-  configurationOf(module).flatMap(({ path, text, body }) => {
-    if (!text.includes('terraform_remote_state')) return [];
+const readsIn = memoize((module: Module) => {
+  const reads: { path: string; block: Block }[] = [];
+  for (const { path, text, body } of configurationOf(module)) {
+    if (!text.includes('terraform_remote_state')) continue;
     // A `check` block may hold a data source of its own.
-    const bodies = [body, ...blocksOf(body, 'check', 1).map((check) => check.body)];
-    const blocks = bodies.flatMap((each) => blocksOf(each, 'data', 2));
-    return blocks.filter(({ labels }) => labels[0] === 'terraform_remote_state').map((block) => ({ path, block }));
-  }),
-);
+    for (const within of [body, ...blocksOf(body, 'check', 1).map((check) => check.body)]) {
+      for (const block of blocksOf(within, 'data', 2)) {
+        if (block.labels[0] === 'terraform_remote_state') reads.push({ path, block });
+      }
+    }
+  }
+  return reads;
+});
 
-/** The root module's scope, and those of the local and installed modules that it calls. */
+/** The root module's scope, and those of the local and installed modules below it that may read a state. */
 function scopesFrom(estate: Estate, workspace: string, root: Scope): Scope[] {
   const reached = [{ scope: root, key: '', above: [root.module.directory] }];
   for (const { scope, key, above } of reached) {
@@ -57,9 +68,12 @@ function scopesFrom(estate: Estate, workspace: string, root: Scope): Scope[] {
           ? joinPath(scope.module.directory, target.path)
           : valueOf(installedModulesOf(estate, workspace))?.get(key + name)?.directory;
       if (directory === undefined || above.includes(directory)) continue;
+      const module = estate.moduleAt(estate.tree.realPath(directory), 'tofu');
+      if (readsIn(module).length === 0 && callsOf(module).length === 0) continue;
       const inner: Scope = {
-        module: estate.moduleAt(estate.tree.realPath(directory), 'tofu'),
-        path: target?.kind === 'local' ? joinPath(scope.path, target.path) : `.terraform/modules/${key}${name}`,
+        module,
+        path: () =>
+          target?.kind === 'local' ? joinPath(scope.path(), target.path) : `.terraform/modules/${key}${name}`,
         cliWorkspace: scope.cliWorkspace,
         variable: (variable) => {
           const expression = attributeOf(block.body, variable)?.value;
@@ -72,39 +86,52 @@ function scopesFrom(estate: Estate, workspace: string, root: Scope): Scope[] {
   return reached.map(({ scope }) => scope);
 }
 
-function settingsOfObject(bound: Bound, prefix = ''): BackendSettings | undefined {
-  const { expression, scope } = followed(bound) ?? {};
-  if (expression?.kind !== 'object' || !scope) return undefined;
-  return new Map(
-    expression.items.flatMap((item) => {
-      const [key = '', value] = [keyOf(item), { expression: item.value, scope }];
-      if (key !== 'workspaces' || prefix) return [[prefix + key, constantOf(value)] as const];
-      return [...(settingsOfObject(value, 'workspaces.') ?? [['workspaces.name', undefined] as const])];
-    }),
-  );
+function settingsOfObject(type: string, bound: Bound, prefix = ''): BackendSettings | undefined {
+  const object = followed(bound);
+  if (object?.expression.kind !== 'object') return undefined;
+  const keys = identifyingKeys(type);
+  const settings = new Map<string, string | undefined>();
+  for (const item of object.expression.items) {
+    const key = prefix + (keyOf(item) ?? '');
+    const value = { expression: item.value, scope: object.scope };
+    if (Object.hasOwn(keys, key)) settings.set(key, constantOf(value));
+    if (key !== 'workspaces') continue;
+    const nested = settingsOfObject(type, value, 'workspaces.') ?? [['workspaces.name', undefined] as const];
+    for (const [name, text] of nested) settings.set(name, text);
+  }
+  return settings;
 }
 
-function addressReadBy(
-  { body }: Block,
-  scope: Scope,
-  directory: string,
-): { address: StateAddress; cliWorkspace: string | undefined } {
-  const [backend, config, workspace] = ['backend', 'config', 'workspace'].map((name) => {
+interface Read extends Pick<StateRead, 'reader' | 'file' | 'offset'> {
+  readonly address: StateAddress;
+  readonly cliWorkspace: string | undefined;
+}
+
+function readOf(reader: string, file: string, { body, start: offset }: Block, scope: Scope): Read {
+  const argument = (name: string): Bound | undefined => {
     const expression = attributeOf(body, name)?.value;
     return expression && { expression, scope };
-  });
-  const settings = config ? settingsOfObject(config) : new Map<string, string>();
+  };
+  const backend = argument('backend');
+  const config = argument('config');
+  const workspace = argument('workspace');
+  const type = backend && constantOf(backend);
+  const settings = config ? settingsOfObject(type ?? '', config) : new Map<string, string>();
   const cliWorkspace = workspace ? constantOf(workspace) : DEFAULT_CLI_WORKSPACE;
-  return { address: stateAddress(backend && constantOf(backend), settings, cliWorkspace, directory), cliWorkspace };
+  return { reader, file, offset, cliWorkspace, address: stateAddress(type, settings, cliWorkspace, reader) };
 }
 
 /** Where a deployment's state is stored. */
-function addressStoredBy(estate: Estate, deployment: Deployment, scope: Scope, cliWorkspace: string): StateAddress {
+function addressStoredBy({ tree }: Estate, deployment: Deployment, scope: Scope, cliWorkspace: string): StateAddress {
   const { workspace, backendConfig } = deployment;
   const backend = backendOf(scope.module);
-  const inBlock = backend ? settingsIn(backend.block.body, (expression) => constantOf({ expression, scope })) : [];
-  const settings = new Map([...inBlock, ...settingsFrom(estate.tree, workspace, backendConfig)]);
-  return stateAddress(backend?.type ?? 'local', settings, cliWorkspace, workspace);
+  const type = backend?.type ?? 'local';
+  let settings: BackendSettings = backend ? writtenSettings(backend) : new Map();
+  if (backend && !isWrittenOut(backend))
+    settings = settingsIn(type, backend.block.body, (expression) => constantOf({ expression, scope }));
+  if (backendConfig.length > 0)
+    settings = new Map([...settings, ...settingsFrom(tree, workspace, type, backendConfig)]);
+  return stateAddress(type, settings, cliWorkspace, workspace);
 }
 
 export function stateReadsOf(estate: Estate, deployments: readonly Deployment[]): StateRead[] {
@@ -114,13 +141,12 @@ export function stateReadsOf(estate: Estate, deployments: readonly Deployment[])
     const module = workspace && valueOf(estate.rootModuleOf(workspace, 'tofu'));
     return { deployment, root: module && rootScope(estate.tree, module, deployment) };
   });
-  const reads = rooted.flatMap(({ deployment: { workspace }, root }) =>
-    (root ? scopesFrom(estate, workspace, root) : []).flatMap((scope) =>
-      readsIn(scope.module).map(({ path, block }) => {
-        return { reader: workspace, file: path, offset: block.start, ...addressReadBy(block, scope, workspace) };
-      }),
-    ),
-  );
+  const reads: Read[] = [];
+  for (const { deployment, root } of rooted) {
+    for (const scope of root ? scopesFrom(estate, deployment.workspace, root) : []) {
+      for (const { path, block } of readsIn(scope.module)) reads.push(readOf(deployment.workspace, path, block, scope));
+    }
+  }
   if (reads.length === 0) return [];
 
   const storedIn = (named?: string): Map<string, Stored[]> => {
@@ -135,7 +161,7 @@ export function stateReadsOf(estate: Estate, deployments: readonly Deployment[])
   const vague = states.filter(({ address }) => !isKnown(address));
   const byName = new Map<string, Map<string, Stored[]>>();
   const answers = new Map<string, Pick<StateRead, 'resolution' | 'producers' | 'address'>>();
-  const resolved = reads.map(({ address, cliWorkspace = DEFAULT_CLI_WORKSPACE, ...read }): StateRead => {
+  const resolved = reads.map(({ reader, file, offset, address, cliWorkspace = DEFAULT_CLI_WORKSPACE }): StateRead => {
     const key = JSON.stringify(address);
     const answer = remember(answers, key, () => {
       // A reader may name a CLI workspace that no file of its producer does.
@@ -151,8 +177,14 @@ export function stateReadsOf(estate: Estate, deployments: readonly Deployment[])
           : 'unresolved';
       return { resolution, producers, address: describeAddress(address) };
     });
-    return { ...read, ...answer };
+    return {
+      reader,
+      file,
+      offset,
+      resolution: answer.resolution,
+      producers: answer.producers,
+      address: answer.address,
+    };
   });
-  const repeats = groupBy(resolved, ({ reader, file, offset, address }) => [reader, file, offset, address].join('\0'));
-  return [...repeats.values()].flatMap((same) => same.slice(0, 1));
+  return uniqueBy(resolved, ({ reader, file, offset, address }) => `${reader}\0${file}\0${offset}\0${address}`);
 }

@@ -5,13 +5,12 @@ import { joinPath } from '../../core/paths.js';
 import type { Tree } from '../../tree/tree.js';
 import type { Automation } from '../automation/index.js';
 import type { Job } from '../automation/model.js';
+import { ROOT } from '../automation/places.js';
 
 export type Binding = ReadonlyMap<string, string>;
 
 const REFERENCE = /\$\{(\w+)(?::?[-=?][^}]*)?\}|\$(\w+)|\$\{[^}]*\}|\$\([^)]*\)+|`[^`]*`|\$[@*]/g;
 const PARAMETER = /\uE000([^\uE001]*)\uE001/g;
-/** How the automation model marks a path that counts from the estate's root. */
-const FROM_ROOT = '\0';
 const MOST_DEPTH = 8;
 const MOST_MATCHES = 1000;
 
@@ -54,7 +53,7 @@ export class Parameters {
 
 /** A path as the engine is given it in `workspace`. */
 export function relativeTo(workspace: string, path: string): string {
-  return path.startsWith(FROM_ROOT) ? posix.relative(`/${workspace}`, `/${path.slice(1)}`) : joinPath('.', path);
+  return path.startsWith(ROOT) ? posix.relative(`/${workspace}`, `/${path.slice(1)}`) : joinPath('.', path);
 }
 
 /** The ways to extend a binding so that a path names a file that exists. */

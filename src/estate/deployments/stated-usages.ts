@@ -11,7 +11,7 @@ import type { Estate } from '../estate.js';
 import { Parameters } from './parameters.js';
 import { usagesOfRecipe } from './recipe.js';
 import { engineCallsIn, recipesIn, settingOf, splitWords, type Placed } from './script-recipes.js';
-import type { Usage } from './usage.js';
+import { bareUsage, type Usage } from './usage.js';
 
 function projectUsages(
   { tree }: Estate,
@@ -20,6 +20,11 @@ function projectUsages(
   workflow: Job | undefined,
 ): Usage[] {
   const { file: origin, directory, cliWorkspace, name = '' } = project;
+  // Atlantis's own plan step passes this file when it exists.
+  const varFile = `env/${cliWorkspace}.tfvars`;
+  const hasVarFile = tree.entriesIn(directory).includes('env') && tree.exists(childOf(directory, varFile));
+  if (!workflow && !hasVarFile) return [{ ...bareUsage(directory, origin), cliWorkspace }];
+
   const given = { WORKSPACE: cliWorkspace, PROJECT_NAME: name, REPO_REL_DIR: directory, DIR: '.' };
   const parameters = new Parameters(automation, new Map(Object.entries(given)));
   const steps = itemsAt(workflow?.node, 'plan', 'steps');
@@ -31,12 +36,7 @@ function projectUsages(
     const implied = workflow && settingOf(automation, parameters, workflow, `TF_CLI_ARGS_${step}`);
     return splitWords(`${implied ?? ''} ${parameters.fill(workflow, written.join(' '))}`);
   };
-  // Atlantis's own plan step passes this file when it exists.
-  const varFile = `env/${cliWorkspace}.tfvars`;
-  const plan = own('plan') ?? [
-    ...extra('plan'),
-    ...(tree.exists(childOf(directory, varFile)) ? [`-var-file=${varFile}`] : []),
-  ];
+  const plan = own('plan') ?? [...extra('plan'), ...(hasVarFile ? [`-var-file=${varFile}`] : [])];
   const init = own('init') ?? extra('init');
   return usagesOfRecipe(tree, directory, { origin, init, cliWorkspace, plan, route: [], parameters });
 }

@@ -12,3 +12,16 @@ export interface Usage extends Omit<Deployment, 'cliWorkspace'> {
   /** False when the file tells of the backend alone, as a script that only runs `init` does. */
   readonly tellsVariables: boolean;
 }
+
+/** One that tells of a backend configuration at most. */
+export function bareUsage(workspace: string, origin: string, backendConfig: readonly string[] = []): Usage {
+  return {
+    workspace,
+    origin,
+    backendConfig,
+    cliWorkspace: undefined,
+    varFiles: [],
+    variables: [],
+    tellsVariables: false,
+  };
+}

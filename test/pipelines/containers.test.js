@@ -26,6 +26,12 @@ describe('a container whose entry point is the engine', () => {
     });
   }
 
+  it('holds a job that also plans elsewhere, for the workspace that it names', async () => {
+    const script = `terraform -chdir=envs/dev plan\ndocker run -v "$PWD:/w" -w /w ${IMAGE} -chdir=envs/prod plan\n`;
+    const { changed, status } = await migrated({ 'plan.sh': script }, DEV);
+    assert.deepEqual([changed, status['envs/dev']], [[], 'blocked']);
+  });
+
   const ELSEWHERE = {
     'compose.yaml': `services:\n  plan:\n    image: ${IMAGE}\n    command: plan -input=false\n`,
     [WORKFLOW]: workflow({ a: [`uses: docker://${IMAGE}\nwith:\n  args: plan`] }),
@@ -38,11 +44,46 @@ describe('a container whose entry point is the engine', () => {
   }
 });
 
+describe("a command that OpenTofu lacks, as a container's argument", () => {
+  const docker = (settings) => workflow({ a: [`uses: docker://${IMAGE}\nwith:\n${settings}`] });
+  const FORMS = [
+    ['cloudbuild.yaml', `steps:\n  - name: ${IMAGE}\n    dir: envs/dev\n    args: [query]\n`],
+    ['compose.yaml', `services:\n  a:\n    image: ${IMAGE}\n    command: query -json\n`],
+    ['compose.yaml', `services:\n  a:\n    image: ${IMAGE}\n    entrypoint: terraform\n    command: query\n`],
+    ['job.yaml', `containers:\n  - image: harbor.example.com/hub/${IMAGE}\n    args: [-chdir=envs/dev, query]\n`],
+    [WORKFLOW, docker('  args: -chdir=${{ env.DIR }} query')],
+    [WORKFLOW, docker('  entrypoint: terraform\n  args: query')],
+    ['action.yml', `runs:\n  using: docker\n  image: docker://${IMAGE}\n  args: [query]\n`],
+    ['.buildkite/a.yml', `steps:\n  - plugins:\n      - docker#v5: { image: "${IMAGE}", command: [query] }\n`],
+    ['run.sh', `docker run --pull always -v "$PWD:/w" ${IMAGE} query\n`],
+    ['run.sh', `IMAGE=${IMAGE}\ndocker run --rm "$IMAGE" state identities\n`],
+    ['run.sh', 'docker compose run --rm terraform query\n'],
+    ['Dockerfile', `FROM ${IMAGE}\nCMD ["query"]\n`],
+    ['Dockerfile', 'FROM example/tools\nENTRYPOINT ["terraform"]\nCMD ["query"]\n'],
+  ];
+  for (const [index, [file, text]] of FORMS.entries()) {
+    it(`blocks in ${file} (${index + 1})`, async () => {
+      const { changed, status, open } = await migrated({ [file]: text }, { steps: ['compat', 'locks', 'pipelines'] });
+      assert.deepEqual([changed, status['envs/dev'], open('cli-command').length], [[], 'blocked', 1]);
+    });
+  }
+
+  it('does not block for another image or entry point', async () => {
+    const script = `docker run example/terraform-docs query\ndocker run --entrypoint echo ${IMAGE} query\n`;
+    const { open } = await migrated({ 'run.sh': script }, { steps: ['compat', 'pipelines'] });
+    assert.deepEqual(open('cli-command'), []);
+  });
+});
+
 describe('an entry point that is given', () => {
   const CASES = {
     '.buildkite/pipeline.yml': [
       `steps:\n  - plugins:\n      - docker#v5:\n          image: ${IMAGE}\n          entrypoint: terraform\n`,
       /entrypoint: tofu/,
+    ],
+    'compose.yaml': [
+      `services:\n  a:\n    image: ${IMAGE}\n    entrypoint: [""]\n    command: terraform plan\n`,
+      /command: tofu plan/,
     ],
     '.gitlab-ci.yml': [
       `plan:\n  image:\n    name: ${IMAGE}\n    entrypoint: ["/bin/terraform"]\n  script: terraform plan\n`,

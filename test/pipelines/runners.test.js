@@ -60,6 +60,18 @@ describe('a workspace moves with its runners', () => {
     assert.deepEqual([status['envs/dev'], found('runner-held')], ['ready', []]);
   });
 
+  for (const [name, text] of [
+    ['Makefile', 'plan:\n\tterraform plan\n'],
+    ['plan.sh', 'terraform plan\n'],
+  ]) {
+    it(`is blocked when it shares a linked ${name} with one that stays`, async () => {
+      const sandbox = await estateWith({ [`shared/${name}`]: text });
+      for (const env of ['dev', 'prod']) symlinkSync(`../../shared/${name}`, sandbox.path(`envs/${env}/${name}`));
+      const { changed, status } = await migrate(sandbox, DEV);
+      assert.deepEqual([changed, status['envs/dev']], [[], 'blocked']);
+    });
+  }
+
   it('follows a job through Make and a script to the directory that it plans', async () => {
     const { open: found } = await migrated({
       [WORKFLOW]: workflow({ plan: ['run: sudo apt-get install terraform', 'run: make plan ENV=dev'] }),

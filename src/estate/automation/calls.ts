@@ -4,6 +4,7 @@ import { childOf, directoryOf, joinPath } from '../../core/paths.js';
 import type { Tree } from '../../tree/tree.js';
 import { automationFileAt } from './files.js';
 import type { AutomationFile, Command, Job, Variable } from './model.js';
+import { literalTailOf } from './places.js';
 import { assignmentIn } from './variables.js';
 
 export interface Edge {
@@ -55,7 +56,7 @@ export function edgesFrom(
 ): Edge[] {
   const fileAt = (route: readonly string[], written: string): AutomationFile[] => {
     // When the working directory is unknown, the path may still count from the script or from the root.
-    const tail = written.replace(/^.*[$})][^/]*\//, '');
+    const tail = literalTailOf(written);
     const guesses = [joinPath(directoryOf(caller.file.path), tail), joinPath('.', tail)];
     const existing = (paths: readonly string[]): AutomationFile[] =>
       paths.flatMap((path) => automationFileAt(tree, path) ?? []);
@@ -108,7 +109,13 @@ export function edgesFrom(
     }
     const line = program === 'source' || program === '.' ? rest : words;
     const [script, given] = [line.at(0), line.slice(1)];
-    if (!script || via.includes('which') || (script === first && !/\/|\.(ba)?sh$/.test(script.text))) return [];
+    if (
+      !script ||
+      via.includes('which') ||
+      via.includes('image') ||
+      (script === first && !/\/|\.(ba)?sh$/.test(script.text))
+    )
+      return [];
     const passed = given.map((value, index): Variable => ({ key: String(index + 1), name: value, value }));
     const jobs = fileAt(route, script.text).flatMap((file) => (file.kind === 'shell' ? file.jobs : []));
     return jobs.map((callee) => ({ caller, callee, route, passed }));

@@ -3,9 +3,19 @@ import { groupBy } from '../../core/collections.js';
 import type { Problem } from '../../formats/data.js';
 import type { Passage } from '../../formats/passage.js';
 import { parseShell, type ShellScript, type SimpleCommand } from '../../formats/shell.js';
-import type { Command, JobOutline, Variable } from './model.js';
+import type { Command, Container, JobOutline, Variable } from './model.js';
 import { assignmentIn, fallbackIn, referenceIn } from './variables.js';
-import { entryPointIn, isPrefix, programOf, STARTS_COMMAND_LINE, takesProse, wrappedAt } from './wrappers.js';
+import {
+  containerIn,
+  engineOfImage,
+  entryPointIn,
+  isEngineArgument,
+  isPrefix,
+  programOf,
+  STARTS_COMMAND_LINE,
+  takesProse,
+  wrappedAt,
+} from './wrappers.js';
 
 export interface Found {
   readonly commands: Omit<Command, 'job'>[];
@@ -22,6 +32,8 @@ interface Setting {
 
 const SHELL = /^(bash|sh|zsh|dash|ash|ksh|su|nix-shell)$/;
 const LOOKS_FOR = /^(which|type|hash|whereis)$/;
+/** An absolute path, which may stand for any directory of the estate. */
+const INSIDE_CONTAINER = '/';
 const MAX_DEPTH = 8;
 /** Variables that each stand for several others multiply. */
 const MAX_EXPANSIONS = 20_000;
@@ -52,6 +64,21 @@ export function commandsIn(outline: JobOutline): Found {
     const inner = parse(text, outer.route).commands;
     for (const each of inner)
       follow(each === inner.at(-1) ? { ...each, words: [...each.words, ...rest] } : each, setting);
+  };
+
+  const enginesOf = (image: Passage, depth = 0): string[] => {
+    const reference = referenceIn(image.text);
+    if (reference === undefined) return [engineOfImage(image.text) ?? []].flat();
+    if (depth > MAX_DEPTH || ++expansions > MAX_EXPANSIONS) return [];
+    const values = (definitions.get(reference) ?? []).map(({ value }) => value).concat(fallbackIn(image) ?? []);
+    return values.flatMap((value) => enginesOf(value, depth + 1));
+  };
+  const start = ({ image, words, directory = INSIDE_CONTAINER }: Container, via: readonly string[]): void => {
+    const [first] = words;
+    const [program] = isEngineArgument(first) ? enginesOf(image) : [];
+    if (!first || program === undefined) return;
+    const place = { offset: first.start, via: [...via, 'image'], through: [], route: [directory] };
+    commands.push({ program, words: [image, ...words], ...place });
   };
 
   const follow = (command: SimpleCommand, setting: Setting): void => {
@@ -95,7 +122,11 @@ export function commandsIn(outline: JobOutline): Found {
       const line = program === 'ssh' ? (input ?? rest.at(-1)) : rest.find(isCommandLine);
       if (/^(env|cross-env|docker|podman|sudo)$/.test(program))
         variables.push(...rest.slice(0, at).flatMap(assignmentIn));
-      if (/^(docker|podman)$/.test(program)) follow({ words: entryPointIn(words), route: here }, inside(program));
+      if (/^(docker|podman)(-compose)?$/.test(program)) {
+        const container = containerIn(words);
+        if (container) start(container, [...via, program]);
+        else follow({ words: entryPointIn(words), route: here }, inside(program));
+      }
       if (at !== undefined) follow({ words: words.slice(at), route: here, input }, inside(program));
       else if (line && /\s/.test(line.text)) nested(line, command, inside(program));
     }
@@ -103,6 +134,7 @@ export function commandsIn(outline: JobOutline): Found {
 
   const lists = (outline.argumentLists ?? []).map((words) => ({ words, route: [] }));
   for (const command of [...written, ...lists]) follow(command, { via: [], expanding: [] });
+  for (const container of outline.containers ?? []) start(container, []);
   return { commands, variables, problem: scripts.find(({ problem }) => problem)?.problem };
 }
 

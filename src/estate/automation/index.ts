@@ -47,6 +47,11 @@ function routeOf({ route, words }: Command): readonly string[] {
   return flag ? [...route, DIRECTORY_FLAG.exec(flag.text)?.[1] ?? words[index + 1]?.text ?? '.'] : route;
 }
 
+/** These run on people's own machines, where no installer is to be expected. */
+export function isRunByHand({ file }: Job): boolean {
+  return /^(shell|make|task|just|package|mise|pre-commit)$/.test(file.kind);
+}
+
 /** The latest answer for an estate, under any edits: those keep its list of workspaces. */
 const latest = new WeakMap<Estate['workspaces'], { named: readonly AutomationFile[]; automation: Automation }>();
 
@@ -94,12 +99,17 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
       }),
     );
   const startsOf = (job: Job, seen: Set<Job>): readonly string[] => {
-    if (job.start !== undefined) return [job.start];
+    const { path, kind } = job.file;
+    // Make and its like work where the link is, not where the file lies.
+    const links = isRunByHand(job) ? estate.tree.aliasesOf(path).filter((alias) => alias !== path) : [];
+    const home = directoryOf(path);
+    const homes = [...(configured.has(home) ? [home] : []), ...links.map(directoryOf)];
+    if (job.start !== undefined) return job.start === home && links.length > 0 ? homes : [job.start];
     if (job.isAtlantisWorkflow) return projectDirectoriesOf(estate, job);
     const callers = (incoming.get(job) ?? []).filter(({ caller }) => !seen.has(caller));
     if (callers.length > 0) return callers.flatMap(({ caller, route }) => resolve(caller, route, seen.add(job)));
-    const home = directoryOf(job.file.path);
-    return job.file.kind === 'shell' && configured.has(home) ? [home] : [ANYWHERE];
+    const runsAtHome = kind === 'shell' || (kind === 'make' && links.length > 0);
+    return runsAtHome && homes.length > 0 && homes.every((each) => configured.has(each)) ? homes : [ANYWHERE];
   };
   const resolve = (job: Job, route: readonly string[], seen = new Set<Job>()): string[] =>
     route.reduce<string[]>((from, step) => advance(from, valuesOf(job, step)), [...new Set(startsOf(job, seen))]);

@@ -35,7 +35,10 @@ export interface Command {
   readonly words: readonly [Passage, ...Passage[]];
   /** Where the call stands. */
   readonly offset: number;
-  /** The wrappers around it, outermost first: `sudo`, `xargs`, `docker`. `which` means that it is only looked for. */
+  /**
+   * The wrappers around it, outermost first: `sudo`, `xargs`, `docker`. `which` means that it is only looked for.
+   * `image` means that it is a container's entry point: the first word then names the image, and no program.
+   */
   readonly via: readonly string[];
   /** The variables that stand for its program, outermost first. */
   readonly through: readonly string[];
@@ -61,6 +64,14 @@ export interface Script {
   readonly directory?: string | undefined;
 }
 
+/** A container that is started with arguments for its image's own entry point. */
+export interface Container {
+  readonly image: Passage;
+  readonly words: readonly Passage[];
+  /** Where it works, as written. If absent, mounts decide. */
+  readonly directory?: string | undefined;
+}
+
 /** What a surface finds. */
 export interface JobOutline {
   readonly names: readonly string[];
@@ -68,6 +79,7 @@ export interface JobOutline {
   readonly scripts: readonly Script[];
   /** Commands that are given as lists of words. */
   readonly argumentLists?: readonly (readonly Passage[])[];
+  readonly containers?: readonly Container[];
   readonly variables?: readonly Variable[];
   readonly images?: readonly Passage[];
   readonly calls?: readonly Call[];

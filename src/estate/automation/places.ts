@@ -31,6 +31,12 @@ function builtIn(written: string, file: string): string {
   return `${ROOT}/${directoryOf(file)}${/(?:\/\.\.)+/.exec(written)?.[0] ?? ''}`;
 }
 
+/** What follows the last directory of a path that has an expansion in it. */
+export function literalTailOf(path: string): string {
+  const expansion = path.slice(0, path.lastIndexOf('/') + 1).search(/[$})][^$})]*$/);
+  return expansion === -1 ? path : path.slice(path.indexOf('/', expansion) + 1);
+}
+
 /** Where changing to each of `steps` from each of `directories` leads. */
 export function advance(directories: readonly string[], steps: readonly string[]): string[] {
   const from = directories.length * steps.length > MAX_ALTERNATIVES ? [ANYWHERE] : directories;

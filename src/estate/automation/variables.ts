@@ -10,6 +10,7 @@ import {
   type List,
 } from '../../formats/data.js';
 import { groupsIn, replaced, type Passage } from '../../formats/passage.js';
+import { wordsIn } from '../../formats/shell.js';
 import type { Item, Variable } from './model.js';
 
 /** `${{ x }}` of GitHub and Azure, `{{ .x }}` of Task and just, `<< x >>` of CircleCI and `$[[ x ]]` of GitLab. */
@@ -83,6 +84,12 @@ function itemAt(list: List, index: number): Item {
 /** The default in `${NAME:-default}`. */
 export function fallbackIn(reference: Passage): Passage | undefined {
   return groupsIn(reference, /^v?\$\{\w+:?[-=](?<value>.+)\}$/ds)?.value;
+}
+
+/** The words of a container's `command` or `args`: a list, or one line to split. */
+export function argumentsIn(node: DataNode | undefined, style?: TemplateStyle): readonly Passage[] {
+  if (node?.kind === 'scalar') return wordsIn(untemplated(node, style));
+  return scalarsAt(node).map((word) => untemplated(word, style));
 }
 
 /** The variable, if the text is one reference and nothing else. */

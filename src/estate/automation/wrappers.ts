@@ -1,5 +1,6 @@
 // Programs that run the command in their arguments.
 import { slice, type Passage } from '../../formats/passage.js';
+import type { Container } from './model.js';
 
 /** Their options that take a value, and how many operands come before the command. */
 const PREFIXES: Partial<Record<string, readonly [valued?: RegExp, operands?: number]>> = {
@@ -32,7 +33,7 @@ const NO_COMMAND_AFTER_DASHES =
   /^(git|echo|printf|set|rm|ls|cd|pushd|cp|mv|grep|rg|tar|mkdir|npm|yarn|pnpm|atmos|terragrunt|terraform|tofu)$/;
 
 const SUBCOMMANDS =
-  'apply|console|destroy|fmt|force-unlock|get|graph|import|init|login|logout|metadata|modules|output|plan|providers|query|refresh|show|stacks|state|taint|test|untaint|validate|version|workspace';
+  'apply|console|destroy|fmt|force-unlock|get|graph|import|init|login|logout|metadata|modules|output|plan|providers|query|refresh|rpcapi|show|stacks|state|taint|test|untaint|validate|version|workspace';
 
 /** What may follow the engine's name on a command line. As a pattern's source. */
 export const ENGINE_ARGUMENT = `(?:${SUBCOMMANDS}|--?version|-v|--?help|-chdir)(?![\\w-])`;
@@ -83,7 +84,7 @@ export function wrappedAt(program: string, words: readonly Passage[], isOwn: boo
 }
 
 const DOCKER_VALUED =
-  /^(-[evwuplmh]|--(env|env-file|volume|workdir|user|publish|name|network|net|entrypoint|mount|platform|label|add-host|volumes-from))$/;
+  /^(-[acehlmpuvw]|--(add-host|attach|cap-(add|drop)|cpus|device|dns|entrypoint|env|env-file|group-add|hostname|label|link|log-(driver|opt)|memory|mount|name|net|network|platform|publish|pull|restart|security-opt|shm-size|tmpfs|ulimit|user|userns|volume|volumes-from|workdir))$/;
 
 /** Where the image, service or container stands in a `docker` command. Past the end if it runs none. */
 export function containerAt(words: readonly Passage[]): number {
@@ -97,6 +98,20 @@ export function entryPointIn(words: readonly Passage[]): Passage[] {
   const word = words[flag];
   const program = word?.text.includes('=') ? slice(word, '--entrypoint='.length) : word && words[flag + 1];
   return program?.text ? [program, ...words.slice(containerAt(words) + 1)] : [];
+}
+
+/** What `docker run` starts, unless it replaces the entry point. */
+export function containerIn(words: readonly Passage[]): Container | undefined {
+  const at = containerAt(words);
+  const own = words.slice(0, at).map(({ text }) => text);
+  const image = words[at];
+  const isPlain = own.includes('run') && !own.some((text) => /^--entrypoint(=|$)/.test(text));
+  return image && isPlain ? { image, words: words.slice(at + 1) } : undefined;
+}
+
+/** The engine that an image or a compose service is named after, as both projects' images and their copies are. */
+export function engineOfImage(name: string): string | undefined {
+  return /(?:^|\/)(?:open(?=tofu))?(terraform|tofu)(?:[:@][^/]*)?$/.exec(name.trim())?.[1];
 }
 
 function afterOptions(words: readonly Passage[], valued?: RegExp, operands = 0): number {

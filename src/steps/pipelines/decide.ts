@@ -3,11 +3,12 @@ import { finding, type Finding, type Fix } from '../../core/finding.js';
 import { listOf } from '../../core/prose.js';
 import { positionOf } from '../../core/range.js';
 import { valueOf } from '../../core/fact.js';
+import { isRunByHand } from '../../estate/automation/index.js';
 import type { Job } from '../../estate/automation/model.js';
 import type { StepContext } from '../step.js';
 import { terraformMention } from './mentions.js';
 import { manualCaller, pipelineHeld, runnerHeld, unreadablePipeline, unseenInstaller } from './rules.js';
-import { isRunByHand, type Runner } from './runners.js';
+import type { Runner } from './runners.js';
 import { suitsBothEngines, type Site } from './site.js';
 
 export interface Decision {

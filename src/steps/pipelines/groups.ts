@@ -1,9 +1,10 @@
 import { compareText, groupBy, memoize, sortedUnique } from '../../core/collections.js';
 import type { Settings } from '../../core/settings.js';
+import { isRunByHand } from '../../estate/automation/index.js';
 import type { Job } from '../../estate/automation/model.js';
 import type { Estate } from '../../estate/estate.js';
 import { partition } from './partition.js';
-import { isRunByHand, plansSomewhere } from './runners.js';
+import { plansSomewhere } from './runners.js';
 import { suitsBothEngines } from './site.js';
 import { scopeOf, survey } from './survey.js';
 

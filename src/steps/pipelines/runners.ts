@@ -30,11 +30,6 @@ export function plansSomewhere({ program, words, via }: Command): boolean {
   );
 }
 
-/** These run on people's own machines, where no installer is to be expected. */
-export function isRunByHand({ file }: Job): boolean {
-  return /^(shell|make|task|just|package|mise|pre-commit)$/.test(file.kind);
-}
-
 function runsEngine({ program, via }: Command): boolean {
   return ENGINE.test(program) && !via.includes('which');
 }

@@ -3,9 +3,10 @@ import { entriesOf, itemsAt, nodeAt, scalarAt, scalarsAt, type DataNode } from '
 import { matchesIn, replaced, slice, type Passage } from '../../../formats/passage.js';
 import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { Call, JobOutline, Surface, Variable } from '../model.js';
-import { assignmentIn, untemplated, variablesIn } from '../variables.js';
+import { argumentsIn, assignmentIn, untemplated, variablesIn } from '../variables.js';
 
 const NOT_A_SHELL = /^(python|node|perl|ruby)/;
+const SHELL = /(^|\/)(ba)?sh$/;
 const WRITTEN_TO_ENV = /(?<=echo\s+["']?)\w+=[^"'\n>]*?(?=["']?\s*>>\s*"?\$\{?GITHUB_ENV)/g;
 
 export const github: Surface = {
@@ -41,8 +42,14 @@ export const github: Surface = {
         return [{ text: untemplated(run, 'dollar'), directory: setting(step, 'working-directory') }];
       });
       const container = scalarAt(node, 'container') ?? scalarAt(node, 'container', 'image');
-      const pulled = [...steps.map((step) => scalarAt(step, 'uses')), scalarAt(node, 'image')].flatMap((uses) =>
-        uses?.text.startsWith('docker://') ? [slice(uses, 'docker://'.length)] : [],
+      // A Docker action's own `runs` has the keys that a step has under `with`.
+      const pulled = [
+        ...steps.map((step) => ({ uses: scalarAt(step, 'uses'), settings: nodeAt(step, 'with') })),
+        { uses: scalarAt(node, 'image'), settings: node },
+      ].flatMap(({ uses, settings }) =>
+        uses?.text.startsWith('docker://')
+          ? [{ image: untemplated(slice(uses, 'docker://'.length), 'dollar'), settings }]
+          : [],
       );
       return {
         names: [name],
@@ -50,7 +57,14 @@ export const github: Surface = {
         node,
         start: checkout,
         scripts,
-        argumentLists: steps.map((step) => scalarsAt(step, 'with', 'entrypoint')),
+        argumentLists: [node, ...steps.map((step) => nodeAt(step, 'with'))].map(entryPointOf),
+        containers: pulled
+          .filter(({ settings }) => !nodeAt(settings, 'entrypoint'))
+          .map(({ image, settings }) => ({
+            image,
+            words: argumentsIn(nodeAt(settings, 'args'), 'dollar'),
+            directory: '.',
+          })),
         variables: [
           ...shared,
           ...matrixOf(node),
@@ -59,7 +73,7 @@ export const github: Surface = {
           ),
           ...scripts.flatMap(({ text }) => matchesIn(text, WRITTEN_TO_ENV)).flatMap(assignmentIn),
         ],
-        images: [...(container ? [container] : []), ...pulled].map((image) => untemplated(image, 'dollar')),
+        images: [...(container ? [untemplated(container, 'dollar')] : []), ...pulled.map(({ image }) => image)],
         calls: [node, ...steps].flatMap((user) => callsBy(user, checkout)),
       };
     };
@@ -70,10 +84,15 @@ export const github: Surface = {
   },
 };
 
+function entryPointOf(settings: DataNode | undefined): Passage[] {
+  const program = scalarAt(settings, 'entrypoint');
+  return program && !SHELL.test(program.text) ? [program, ...argumentsIn(nodeAt(settings, 'args'), 'dollar')] : [];
+}
+
 /** The command line of a container step whose entry point is a shell. */
 function shellStartedBy(step: DataNode): Passage | undefined {
   const words = scalarAt(step, 'with', 'args');
-  const isShell = /(^|\/)(ba)?sh$/.test(scalarAt(step, 'with', 'entrypoint')?.text ?? '');
+  const isShell = SHELL.test(scalarAt(step, 'with', 'entrypoint')?.text ?? '');
   return words && isShell ? replaced(words, /^/g, () => 'sh ') : undefined;
 }
 

@@ -1,8 +1,9 @@
 import { directoryOf, joinPath } from '../../../core/paths.js';
 import { entryOf, mappingsIn, nodeAt, scalarAt, scalarsAt, type DataNode } from '../../../formats/data.js';
+import type { Passage } from '../../../formats/passage.js';
 import { parseYaml, parseYamlIn, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Surface } from '../model.js';
-import { variablesIn } from '../variables.js';
+import { argumentsIn, variablesIn } from '../variables.js';
 import { workflowsIn } from './atlantis.js';
 
 /** Compose files, Kubernetes manifests, Helm values and the Atlantis server's configuration. Each container is a job. */
@@ -31,13 +32,22 @@ export const manifest: Surface = {
 function containerOf(path: string, node: DataNode): JobOutline {
   const context = scalarAt(node, 'build') ?? scalarAt(node, 'build', 'context');
   const dockerfile = scalarAt(node, 'build', 'dockerfile')?.text ?? 'Dockerfile';
-  const given = ['entrypoint', 'command', 'args'].flatMap((key) => nodeAt(node, key) ?? []);
+  // An empty entry point only clears the image's.
+  const given = ['entrypoint', 'command', 'args']
+    .flatMap((key) => nodeAt(node, key) ?? [])
+    .filter((part) => scalarsAt(part).some(({ text }) => text !== ''));
   const [first] = given;
+  const line = given.length === 1 && first?.kind === 'scalar' ? first : undefined;
+  const words = given.reduce<Passage[]>(
+    (before, part) => [...before, ...(before.at(-1)?.text === '-c' ? scalarsAt(part) : argumentsIn(part))],
+    [],
+  );
+  const images = scalarsAt(node, 'image');
   return {
     names: [],
     offset: node.start,
     node,
-    images: scalarsAt(node, 'image'),
+    images,
     calls: context
       ? [
           {
@@ -46,8 +56,9 @@ function containerOf(path: string, node: DataNode): JobOutline {
           },
         ]
       : [],
-    scripts: first?.kind === 'scalar' ? [{ text: first }] : [],
-    argumentLists: first?.kind === 'list' ? [given.flatMap((each) => scalarsAt(each))] : [],
+    scripts: line ? [{ text: line }] : [],
+    argumentLists: line ? [] : [words],
+    containers: images.map((image) => ({ image, words })),
     variables: ['env', 'environment'].flatMap((key) => variablesIn(nodeAt(node, key))),
   };
 }

@@ -12,7 +12,7 @@ import {
 import { replaced, type Passage } from '../../../formats/passage.js';
 import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import type { JobOutline, Script, Surface } from '../model.js';
-import { keyOf, untemplated, variablesIn, type TemplateStyle } from '../variables.js';
+import { argumentsIn, keyOf, untemplated, variablesIn, type TemplateStyle } from '../variables.js';
 
 interface Dialect extends Pick<Surface, 'kind' | 'paths' | 'lookalikes'> {
   /** If it finds none, the whole file is one job. */
@@ -146,6 +146,16 @@ function jobOf(dialect: Dialect, root: DataNode, node: DataNode): JobOutline {
     argumentLists: inside
       .filter((owner) => entryOf(owner, 'entrypoint'))
       .map((owner) => [...scalarsAt(owner, 'entrypoint'), ...scalarsAt(owner, 'args')].map(asShell)),
+    containers: inside
+      .filter((owner) => !entryOf(owner, 'entrypoint'))
+      .flatMap((owner) =>
+        imagesIn(owner).map((image) => ({
+          image: asShell(image),
+          words: argumentsIn(nodeAt(owner, 'args') ?? nodeAt(owner, 'command')).map(asShell),
+          // Cloud Build mounts the checkout as the working directory.
+          directory: kind === 'cloudbuild' ? (directoryIn(owner) ?? '.') : undefined,
+        })),
+      ),
     variables: settings,
     images: (images.length > 0 ? images : imagesIn(root)).map(asShell),
     calls: kind === 'circleci' ? used.flatMap((each) => (each ? [{ name: each.text }] : [])) : [],

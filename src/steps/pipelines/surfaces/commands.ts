@@ -4,6 +4,7 @@ import { joinPath } from '../../../core/paths.js';
 import { sourceOf } from '../../../estate/automation/job-text.js';
 import type { Command, Job } from '../../../estate/automation/model.js';
 import { isEngineArgument, programOf, STARTS_COMMAND_LINE, takesProse } from '../../../estate/automation/wrappers.js';
+import { literalTailOf } from '../../../estate/automation/places.js';
 import { referenceIn } from '../../../estate/automation/variables.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { groupsIn, type Passage } from '../../../formats/passage.js';
@@ -34,11 +35,11 @@ export const commands: Patcher = {
 
 /** `./terraform` may be the estate's own wrapper script, which is patched from within. */
 export function isTerraform({ estate: { tree }, automation }: Scope, command: Command): boolean {
-  if (command.program !== 'terraform') return false;
+  if (command.program !== 'terraform' || command.via.includes('image')) return false;
   const { text } = command.words[0];
   if (!text.includes('/') || text.startsWith('/')) return true;
   const places = [...automation.directoriesOf(command), '.'].map((directory) =>
-    joinPath(directory, text.replace(/^.*[$})][^/]*\//, '')),
+    joinPath(directory, literalTailOf(text)),
   );
   return !places.some((path) => tree.read(path).kind === 'found');
 }
@@ -84,8 +85,9 @@ function sharedVariableSite({ automation }: Scope, { job, words: [word], through
 /** A job may tell the script or the Make target that it runs which program to use. */
 function inheritedProgramsOf({ automation }: Scope, job: Job): Site[] {
   const keys = new Set<string>();
-  for (const { through, words } of job.commands) {
-    for (const key of [...through, referenceIn(words[0].text)]) if (key !== undefined) keys.add(key);
+  for (const { through, via, words } of job.commands) {
+    for (const key of [...through, via.includes('image') ? undefined : referenceIn(words[0].text)])
+      if (key !== undefined) keys.add(key);
   }
   return [...keys]
     .flatMap((key) => automation.definitionsOf(job, key))

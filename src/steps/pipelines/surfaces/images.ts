@@ -1,15 +1,14 @@
+import { replace } from '../../../core/edit.js';
 import { finding, type Rule } from '../../../core/finding.js';
+import { atLeast } from '../../../core/version.js';
 import type { Job } from '../../../estate/automation/model.js';
 import { fallbackIn, referenceIn } from '../../../estate/automation/variables.js';
 import { containerAt } from '../../../estate/automation/wrappers.js';
 import { overwrite } from '../../../formats/data-edit.js';
-import { mappingsIn, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { groupsIn, type Passage } from '../../../formats/passage.js';
 import { manualInstaller } from '../rules.js';
 import { patchOf, siteIn, type Patcher, type Scope, type Site } from '../site.js';
 import { pin, renovateHintAt, type Retargeted } from '../versions.js';
-import { atLeast } from '../../../core/version.js';
-import { replace } from '../../../core/edit.js';
 
 export const terraformImage: Rule = {
   id: 'terraform-image',
@@ -34,6 +33,7 @@ const imageSupport: Rule = {
 
 export const OPENTOFU_IMAGE = 'ghcr.io/opentofu/opentofu';
 
+const UNSUPPORTED_SINCE = '1.10.0';
 const OFFICIAL =
   /^(?<name>(?:(?:(?:index\.|registry\.hub\.|registry-1\.)?docker\.(?:io|com)|public\.ecr\.aws|mirror\.gcr\.io)\/)?hashicorp\/terraform)(?::(?<tag>[^@\s]+))?(?<digest>@\S+)?\s*$/d;
 const MIRRORED = /hashicorp\/terraform(?![\w-])/;
@@ -43,48 +43,24 @@ const BUNDLES_TERRAFORM =
 export const images: Patcher = {
   rules: [terraformImage, imageSupport],
   sitesIn: (scope) =>
-    scope.automation.jobs.flatMap((job) => {
-      const started = job.commands
-        .filter(({ program, words }) => /^(docker|podman)$/.test(program) && words[1]?.text !== 'compose')
-        .flatMap(({ words }) => (words[1]?.text === 'pull' ? words.at(-1) : words[containerAt(words)]) ?? []);
-      return [
-        ...job.images.flatMap((image) =>
-          imageSites(scope, job, image).map((site) => ({ ...site, ...runOf(scope, job, image) })),
-        ),
-        // The image's entry point is the engine, so starting it is a call as well.
-        ...started.flatMap((image) => imageSites(scope, job, image).map((site) => ({ ...site, plans: true }))),
-      ].map((site) =>
-        site.patch && atLeast(scope.settings.target, '1.10.0')
-          ? {
-              ...site,
-              advice: [
-                finding(imageSupport, {
-                  file: site.file,
-                  offset: site.offset,
-                  message: 'OpenTofu still publishes this image, but no longer supports using it directly.',
-                }),
-              ],
-            }
-          : site,
-      );
-    }),
+    scope.automation.jobs
+      .flatMap((job) => [
+        ...job.images.flatMap((image) => imageSites(scope, job, image)),
+        // The image's entry point is the engine, so starting it is a call, whatever its arguments turn out to be.
+        ...startedBy(job).flatMap((image) => imageSites(scope, job, image).map((site) => ({ ...site, plans: true }))),
+      ])
+      .map((site) => (site.patch && atLeast(scope.settings.target, UNSUPPORTED_SINCE) ? withAdvice(site) : site)),
 };
 
-/** A container that is given arguments and no entry point runs the engine, though no command names it. */
-function runOf({ automation }: Scope, job: Job, image: Passage): Pick<Site, 'plans' | 'serves'> {
-  const holder = (job.node ? mappingsIn(job.node) : []).find(({ entries }) =>
-    entries.some(({ value }) => value.kind === 'scalar' && value.start <= image.start && image.start < value.end),
-  );
-  const given = (key: string): string[] =>
-    [...scalarsAt(holder, key), ...scalarsAt(holder, 'with', key)].flatMap(({ text }) => text.split(/\s+/));
-  const words = [...given('command'), ...given('args')];
-  const subcommand = words.find((word) => !word.startsWith('-'));
-  if (given('entrypoint').length > 0 || !/^(init|plan|apply|destroy|validate|import|refresh)$/.test(subcommand ?? ''))
-    return {};
-  // Elsewhere the directory is inside the container, and mounts decide what lies there.
-  if (job.file.kind !== 'cloudbuild') return { plans: true };
-  const chdir = words.flatMap((word) => /^-chdir=(.+)/.exec(word)?.[1] ?? []);
-  return { plans: true, serves: automation.servedAt(job, [scalarAt(holder, 'dir')?.text ?? '.', ...chdir]) };
+function startedBy({ commands }: Job): Passage[] {
+  return commands
+    .filter(({ program, words }) => /^(docker|podman)$/.test(program) && words[1]?.text !== 'compose')
+    .flatMap(({ words }) => (words[1]?.text === 'pull' ? words.at(-1) : words[containerAt(words)]) ?? []);
+}
+
+function withAdvice(site: Site): Site {
+  const message = 'OpenTofu still publishes this image, but no longer supports using it directly.';
+  return { ...site, advice: [finding(imageSupport, { file: site.file, offset: site.offset, message })] };
 }
 
 /** The sites for an image that may be Terraform's. `variant` follows the version in the new tag. */

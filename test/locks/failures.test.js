@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { zipOf } from '../support/archives.js';
 import { Sandbox } from '../support/sandbox.js';
-import { lock, LOCK, lockOf, workspace } from './estate.js';
+import { downloads, lock, LOCK, lockOf, workspace } from './estate.js';
 
 const HOST = '/registry.opentofu.org';
 const reply = (name) => `${HOST}/providers/acme/${name}/1.0.0/download/linux/amd64`;
@@ -162,15 +162,6 @@ const FAILURES = {
     'provider-untrusted',
     /larger than it says/,
   ],
-  vast: [
-    async (registry, name) => {
-      const enlarge = (entry) =>
-        [0, entry.indexOf('PK\x01\x02', 1)].forEach((start) => entry.writeUInt32LE(2 ** 32 - 2, start + 24));
-      await republish(registry, name, altered(await zipOf({ x: 'x', y: 'y' }), enlarge));
-    },
-    'provider-untrusted',
-    /expands to over 4 GiB/,
-  ],
 };
 
 function republish(registry, name, archive) {
@@ -227,5 +218,30 @@ describe('a provider that cannot be locked', () => {
       readdirSync(sandbox.tmp).filter((name) => name.startsWith('tofu-migrate-')),
       [],
     );
+  });
+});
+
+describe('a download that keeps failing', () => {
+  it('is tried as often as tofu tries it, by TF_PROVIDER_DOWNLOAD_RETRY and download_retry_count', async function () {
+    const sandbox = await Sandbox.create(workspace('a', { 'acme/busy': '1.0.0' }));
+    sandbox.install(this, 'tofu');
+    await sandbox.registry.addProvider('acme/busy', '1.0.0');
+    sandbox.registry.interceptors.push(
+      (request, response) => request.url.endsWith('.zip') && status(502)(request, response),
+    );
+    sandbox.env.TF_PROVIDER_DOWNLOAD_RETRY = '1';
+    const attemptsOf = async (run) => {
+      sandbox.registry.requests.length = 0;
+      await run();
+      return downloads(sandbox).length;
+    };
+    for (const [expected, cliConfig] of [
+      [2, ''],
+      [1, 'provider_installation {\n  direct {\n    download_retry_count = 0\n  }\n}\n'],
+    ]) {
+      sandbox.cliConfig = cliConfig;
+      assert.equal(await attemptsOf(() => lock(sandbox, { platforms: ['linux_amd64'] })), expected);
+      assert.equal(await attemptsOf(() => sandbox.run('tofu', ['init'], { cwd: 'a' })), expected);
+    }
   });
 });

@@ -23,8 +23,13 @@ async function estate(options) {
   return sandbox;
 }
 
-async function mirror(sandbox, to, { platforms = PLATFORMS, dryRun = false } = {}) {
-  const { mirror: result } = await mirrorProviders(await open(sandbox, { platforms }), to, dryRun, SILENT);
+async function mirror(sandbox, to, { dryRun = false, ...choices } = {}) {
+  const { mirror: result } = await mirrorProviders(
+    await open(sandbox, { platforms: PLATFORMS, ...choices }),
+    to,
+    dryRun,
+    SILENT,
+  );
   return {
     ...result,
     printed: JSON.stringify(result),
@@ -90,6 +95,23 @@ describe('mirror --to DIR', () => {
     );
     assert.match(warnings.join(), /no package for darwin_arm64/);
   });
+
+  for (const target of ['1.11.5', '1.12.6']) {
+    it(`adds the one platform of Terraform's lock for ${target}`, async () => {
+      const sandbox = await Sandbox.create(workspace('a', { 'acme/tiny': '1.0.0' }));
+      const platforms = ['linux_amd64', 'darwin_arm64', 'linux_arm64'];
+      const built = await sandbox.registry.addProvider('acme/tiny', '1.0.0', {
+        platforms: [...platforms, 'freebsd_386'],
+        advertise: true,
+      });
+      sandbox.write({ [`a/${LOCK}`]: lockOf({ 'acme/tiny': { version: '1.0.0', hashes: [built.linux_arm64.h1] } }) });
+      const { packages } = await mirror(sandbox, join(sandbox.root, 'mirror'), { platforms: [], target });
+      assert.deepEqual(
+        packages.map(({ platform }) => platform),
+        platforms,
+      );
+    });
+  }
 
   it('explains a destination that it cannot use, without repeating a password', async () => {
     const sandbox = await estate();

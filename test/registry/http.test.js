@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { MAX_REPLY_BYTES } from '#src/core/limits.js';
 import { SILENT } from '#src/core/progress.js';
@@ -14,6 +14,8 @@ import { trustedCertificate } from '../support/certificate.js';
 import { writeFiles } from '../support/files.js';
 import { Registry } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
+
+const pem = (content) => `-----BEGIN CERTIFICATE-----\n${content}\n-----END CERTIFICATE-----`;
 
 describe('HTTP', () => {
   const networks = [];
@@ -91,20 +93,26 @@ describe('HTTP', () => {
     assert.match((await (await open()).http.json(`${plain.url}/large`)).reason, /is over 32 MiB/);
   });
 
-  it('trusts the authority that either variable names, and no other', async () => {
+  it('trusts the authority that a variable names, and no other', async () => {
     const ask = async (env) => (await open({ SSL_CERT_FILE: undefined, ...env })).http.json(`${secure.url}/it`);
     assert.match((await ask({})).reason, /not trusted.*SSL_CERT_FILE/);
     for (const name of ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS'])
       assert.equal((await ask({ [name]: tls.certFile })).kind, 'found');
+    writeFiles(sandbox.root, { 'certs/corp.crt': tls.cert, 'certs/a.pem': pem('bm90IG9uZQ=='), 'certs/sub/x': '' });
+    const SSL_CERT_DIR = ['none', 'certs'].map((name) => join(sandbox.root, name)).join(delimiter);
+    assert.equal((await ask({ SSL_CERT_DIR })).kind, 'found');
     await assert.rejects(ask({ SSL_CERT_FILE: join(sandbox.root, 'none.pem') }), { exitCode: 2 });
   });
 
-  it("trusts the system's bundle, unless SSL_CERT_FILE replaces it", () => {
-    writeFiles(sandbox.root, { 'system.pem': 'system', 'own.pem': 'own' });
-    const [none, system, own] = ['none.pem', 'system.pem', 'own.pem'].map((name) => join(sandbox.root, name));
-    assert.deepEqual(authoritiesOf({ NODE_EXTRA_CA_CERTS: own }, [none, system, own]), ['system', 'own']);
-    assert.deepEqual(authoritiesOf({ SSL_CERT_FILE: own }, [system]), ['own']);
-    assert.deepEqual(authoritiesOf({}, [none]), []);
+  it("trusts the system's bundle and directories, unless their variables replace them", () => {
+    const [bundle, loose, own] = ['bundle', 'loose', 'own'].map(pem);
+    writeFiles(sandbox.root, { 'system.pem': bundle, 'system/a': `${bundle}\n${loose}`, 'own/a.pem': `\uFEFF${own}` });
+    const at = (name) => join(sandbox.root, name);
+    const system = { bundles: ['none.pem', 'system.pem', 'own/a.pem'].map(at), directories: [at('system')] };
+    assert.deepEqual(authoritiesOf({}, system), [bundle, loose]);
+    assert.deepEqual(authoritiesOf({ NODE_EXTRA_CA_CERTS: at('own/a.pem') }, system), [bundle, loose, own]);
+    assert.deepEqual(authoritiesOf({ SSL_CERT_DIR: at('own') }, system), [bundle, own]);
+    assert.deepEqual(authoritiesOf({ SSL_CERT_FILE: at('own/a.pem'), SSL_CERT_DIR: at('none') }, system), [own]);
   });
 
   it('does not blame the authority for a certificate of another host', async () => {

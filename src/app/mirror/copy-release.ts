@@ -1,6 +1,5 @@
 import { formatProvider } from '../../core/addresses.js';
 import { ExplainedError, messageOf } from '../../core/errors.js';
-import { supports } from '../../core/features.js';
 import { count, listOf } from '../../core/prose.js';
 import type { Settings } from '../../core/settings.js';
 import type { Destination } from '../../registry/destinations/destination.js';
@@ -52,29 +51,25 @@ async function locate(
   return undefined;
 }
 
-/** The requested platforms, and by default also those that the source's hashes show to be locked. */
-export async function platformsOf(
+/** The platforms beyond `requested` that the source's hashes show to be locked. */
+async function furtherPlatforms(
   copying: Copying,
   release: LockedRelease,
-): Promise<{ platforms: string[]; warnings: string[] }> {
-  const { settings, network } = copying;
+  requested: readonly string[],
+): Promise<string[]> {
   const { provider, version, claims } = release;
-  const platforms = [...requestedPlatforms(settings)];
-  const widest = claims.reduce((most, { h1 }) => Math.max(most, h1.length), 0);
-  const chosen = settings.platforms.length > 0 || supports(settings.target, 'allPlatformHashes');
-  if (chosen || widest <= platforms.length) return { platforms, warnings: [] };
-  // A source that fails here fails again for each package, and is reported there.
-  const located = await locate(network, originsOf(copying, release), {
-    provider,
-    version,
-    platform: platforms[0] ?? '',
-  }).catch(() => undefined);
   const locked = new Set(claims.flatMap(({ h1 }) => h1));
-  for (const [platform, hashes] of Object.entries(located?.offer.advertised ?? {})) {
-    if (!platforms.includes(platform) && hashes.some((hash) => locked.has(hash))) platforms.push(platform);
+  const advertised = new Map<string, readonly string[]>();
+  for (const platform of requested) {
+    // A source that fails here has failed for the requested packages too, or is not needed for them.
+    const located = await locate(copying.network, originsOf(copying, release), { provider, version, platform }).catch(
+      () => undefined,
+    );
+    for (const entry of Object.entries(located?.offer.advertised ?? {})) advertised.set(...entry);
   }
-  const warning = `${formatProvider(provider)} ${version} is locked for ${count(widest, 'platform')}, and is mirrored for ${listOf(platforms)}. Name them all with --platform.`;
-  return { platforms, warnings: widest > platforms.length ? [warning] : [] };
+  return [...advertised]
+    .filter(([platform, hashes]) => !requested.includes(platform) && hashes.some((hash) => locked.has(hash)))
+    .map(([platform]) => platform);
 }
 
 /** The lock files that would make tofu reject a package with these hashes. */
@@ -113,7 +108,7 @@ function unusable({ label }: Destination, error: unknown): Outcome {
   return { status: 'failed', reason: `${label} cannot be filled: ${messageOf(error)}.` };
 }
 
-export async function copyPackage(copying: Copying, release: LockedRelease, platform: string): Promise<Outcome> {
+async function copyPackage(copying: Copying, release: LockedRelease, platform: string): Promise<Outcome> {
   const { destination } = copying;
   const id = { provider: release.provider, version: release.version, platform };
   let present: readonly string[] | undefined;
@@ -131,4 +126,32 @@ export async function copyPackage(copying: Copying, release: LockedRelease, plat
   if (files.length === 0) return { status: 'present' };
   const reason = `${destination.label} holds another build of ${describePackage(id)} than is locked in ${listOf(files)}. Others may depend on it, so it is left; remove it and run again.`;
   return { status: 'failed', reason };
+}
+
+/** Copies a release for the requested platforms, and by default also for those that its lock files are seen to cover. */
+export async function copyRelease(
+  copying: Copying,
+  release: LockedRelease,
+): Promise<{ packages: MirroredPackage[]; warnings: string[] }> {
+  const { settings } = copying;
+  const { version, claims } = release;
+  const provider = formatProvider(release.provider);
+  const packages: MirroredPackage[] = [];
+  const copy = async (platforms: readonly string[]): Promise<void> => {
+    for (const platform of platforms)
+      packages.push({ provider, version, platform, ...(await copyPackage(copying, release, platform)) });
+  };
+  const requested = requestedPlatforms(settings);
+  await copy(requested);
+  const locked = new Set(settings.platforms.length > 0 ? [] : claims.flatMap(({ h1 }) => h1));
+  // A mirror that looks complete is confirmed without its source, which may be out of reach.
+  const complete = locked.size <= requested.length && packages.every(({ status }) => status === 'present');
+  if (locked.size > 0 && !complete) await copy(await furtherPlatforms(copying, release, requested));
+
+  if (packages.every(({ status }) => status === 'unpublished'))
+    return { packages: packages.map((each) => ({ ...each, status: 'failed' })), warnings: [] };
+  const served = packages.filter(({ status }) => status !== 'unpublished').map(({ platform }) => platform);
+  const widest = claims.reduce((most, { h1 }) => Math.max(most, h1.length), 0);
+  const warning = `${provider} ${version} is locked for ${count(widest, 'platform')}, and is mirrored for ${listOf(served)}. Name them all with --platform.`;
+  return { packages, warnings: locked.size > 0 && widest > served.length ? [warning] : [] };
 }

@@ -1,5 +1,6 @@
 import { formatProvider, type ProviderAddress } from '../../core/addresses.js';
 import { compareText, groupBy } from '../../core/collections.js';
+import { supports } from '../../core/features.js';
 import { count, listOf } from '../../core/prose.js';
 import { lockFileOf } from '../../estate/workspace.js';
 import { isH1, listsEveryZip, readLock } from '../../steps/locks/lock-file.js';
@@ -10,6 +11,7 @@ import { selectionOf, type OpenedEstate } from '../open-estate.js';
 export interface Claim {
   readonly file: string;
   readonly workspace: string;
+  /** One for each platform in use. Empty where the lock has every platform, used or not. */
   readonly h1: readonly string[];
   /** The hashes of which any package must match one, where the lock has them for every platform. */
   readonly complete: readonly string[] | undefined;
@@ -45,11 +47,9 @@ export function lockedReleases({ estate, settings }: OpenedEstate): LockedReleas
         const provider = lock.value.writtenByTofu ? entry.provider : underTofu(entry.provider);
         const sameBuild = provider === entry.provider || provider.namespace !== 'hashicorp';
         const complete = sameBuild && listsEveryZip(entry, lock.value) ? entry.hashes : undefined;
-        return {
-          provider,
-          version: entry.version,
-          claim: { file, workspace: workspace.path, h1: entry.hashes.filter(isH1), complete },
-        };
+        const h1 =
+          lock.value.writtenByTofu && supports(settings.target, 'allPlatformHashes') ? [] : entry.hashes.filter(isH1);
+        return { provider, version: entry.version, claim: { file, workspace: workspace.path, h1, complete } };
       });
     });
   const releases = [...groupBy(entries, ({ provider, version }) => `${formatProvider(provider)} ${version}`)]

@@ -7,15 +7,15 @@ import { UsageError } from '../../core/errors.js';
 import { ARRIVED, supports } from '../../core/features.js';
 import type { Progress } from '../../core/progress.js';
 import { emptyResult } from '../../plan/result.js';
-import { isDirectory } from '../../registry/cli-config/locations.js';
 import { installationBlock, type Destination } from '../../registry/destinations/destination.js';
 import { directoryDestination } from '../../registry/destinations/directory.js';
 import { ociDestination } from '../../registry/destinations/oci.js';
 import { openNetwork, type Network } from '../../registry/network.js';
 import { parseOciAddress } from '../../registry/oci/repository.js';
 import type { MirroredPackage, MirrorResult } from '../../report/mirror.js';
+import { isDirectory } from '../../tree/walk.js';
 import type { OpenedEstate } from '../open-estate.js';
-import { copyPackage, platformsOf, type Copying } from './copy-release.js';
+import { copyRelease, type Copying } from './copy-release.js';
 import { lockedReleases, type LockedRelease } from './locked-releases.js';
 
 const CONCURRENT_RELEASES = 4;
@@ -41,27 +41,16 @@ async function copyAll(
   copying: Copying,
   releases: readonly LockedRelease[],
 ): Promise<{ packages: MirroredPackage[]; warnings: string[] }> {
-  const concurrency = copying.settings.concurrency ?? CONCURRENT_RELEASES;
-  const work = await pMap(releases, async (release) => ({ release, ...(await platformsOf(copying, release)) }), {
-    concurrency,
-  });
-  const total = work.reduce((sum, { platforms }) => sum + platforms.length, 0);
   let done = 0;
-  const copyRelease = async ({ release, platforms }: (typeof work)[number]): Promise<MirroredPackage[]> => {
-    const [provider, version] = [formatProvider(release.provider), release.version];
-    const packages: MirroredPackage[] = [];
-    for (const platform of platforms) {
-      copying.network.progress({ message: `Copying ${provider} ${version} for ${platform}`, done, total });
-      packages.push({ provider, version, platform, ...(await copyPackage(copying, release, platform)) });
-      done++;
-    }
-    const nothing = packages.every(({ status }) => status === 'unpublished');
-    return nothing ? packages.map((each) => ({ ...each, status: 'failed' })) : packages;
+  const copy = async (release: LockedRelease): ReturnType<typeof copyRelease> => {
+    const message = `Copying ${formatProvider(release.provider)} ${release.version}`;
+    copying.network.progress({ message, done, total: releases.length });
+    const copied = await copyRelease(copying, release);
+    done++;
+    return copied;
   };
-  return {
-    packages: (await pMap(work, copyRelease, { concurrency })).flat(),
-    warnings: work.flatMap(({ warnings }) => warnings),
-  };
+  const all = await pMap(releases, copy, { concurrency: copying.settings.concurrency ?? CONCURRENT_RELEASES });
+  return { packages: all.flatMap(({ packages }) => packages), warnings: all.flatMap(({ warnings }) => warnings) };
 }
 
 /** Copies every locked provider to a directory or an OCI registry. One that fails does not stop the others. */

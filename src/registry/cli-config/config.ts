@@ -43,7 +43,7 @@ export function readCliConfig(env: NodeJS.ProcessEnv): CliConfig {
 }
 
 export function readConfigFile(path: string): ConfigFile {
-  return parseConfigFile(path, textAt(path));
+  return parseConfigFile(path, readText(path));
 }
 
 export function cliConfigOf(files: readonly ConfigFile[], env: NodeJS.ProcessEnv): CliConfig {
@@ -110,13 +110,15 @@ function installationIn(files: readonly ConfigFile[]): CliConfig['installation']
   }
 }
 
-function textAt(path: string): string {
+function readText(path: string): string {
   try {
     const file = decode(path, readFileSync(path), 0);
     if (file.kind !== 'found') throw new Error(file.reason);
     return file.value.text;
   } catch (error) {
-    throw new UsageError(`The CLI configuration ${path} cannot be read: ${messageOf(error)}.`);
+    throw new UsageError(
+      `The CLI configuration ${path} cannot be read: ${messageOf(error)}. Correct it, or name another in TF_CLI_CONFIG_FILE.`,
+    );
   }
 }
 

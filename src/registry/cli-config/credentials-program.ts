@@ -1,7 +1,8 @@
 import { join } from 'node:path';
+import { fileToRun } from '../../engine/search-path.js';
+import { NetworkFailure } from '../http/failure.js';
 import type { CliConfig } from './config.js';
 import { namesIn, pluginDirectories } from './locations.js';
-import { NetworkFailure } from '../http/failure.js';
 
 const TIMEOUT_MILLISECONDS = 60_000;
 
@@ -15,7 +16,8 @@ export async function askProgram(
   const { execa } = await import('execa');
   try {
     return JSON.parse(
-      (await execa(program, args, { env, extendEnv: false, input, timeout: TIMEOUT_MILLISECONDS })).stdout,
+      (await execa(fileToRun(program, env), args, { env, extendEnv: false, input, timeout: TIMEOUT_MILLISECONDS }))
+        .stdout,
     );
   } catch {
     return undefined;

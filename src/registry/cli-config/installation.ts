@@ -19,6 +19,8 @@ export interface InstallationMethod {
   readonly location: string;
   readonly include: readonly Pattern[];
   readonly exclude: readonly Pattern[];
+  /** Its `download_retry_count`. */
+  readonly downloadRetries: number | undefined;
 }
 
 /** A mistake in a configuration file, at an offset. */
@@ -54,9 +56,13 @@ function methodOf({ key, start }: Item, body: Value): InstallationMethod {
   if (kind === 'oci_mirror' && location.includes('@')) {
     throw new ConfigFault(start, 'A repository_template takes no user or digest; credentials go in oci_credentials');
   }
+  const retries = textIn(body, 'download_retry_count');
+  if (retries !== undefined && !/^-?\d+$/.test(retries))
+    throw new ConfigFault(start, 'download_retry_count must be a whole number');
   return {
     kind,
     location,
+    downloadRetries: retries === undefined ? undefined : Math.max(Number(retries), 0),
     include: textsIn(body, 'include').map(patternOf),
     exclude: textsIn(body, 'exclude').map(patternOf),
   };

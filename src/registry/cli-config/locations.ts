@@ -1,9 +1,10 @@
 // Where tofu looks for its configuration and for providers that were put in place by hand.
-import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join, relative, resolve, sep } from 'node:path';
 import { compareText } from '../../core/collections.js';
 import { leavesEstate } from '../../core/paths.js';
+import { isDirectory } from '../../tree/walk.js';
 
 const WINDOWS = process.platform === 'win32';
 
@@ -14,10 +15,6 @@ export function homeOf(env: NodeJS.ProcessEnv): string {
 /** The first of these variables that is set and not empty. */
 export function setting(env: NodeJS.ProcessEnv, ...names: string[]): string | undefined {
   return names.map((name) => env[name]).find((value) => value !== undefined && value !== '');
-}
-
-export function isDirectory(path: string): boolean {
-  return existsSync(path) && statSync(path).isDirectory();
 }
 
 export function namesIn(directory: string): string[] {

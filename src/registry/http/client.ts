@@ -10,6 +10,8 @@ import { NetworkFailure, statusFailure, transportFailure } from './failure.js';
 import { redactUrl } from './redact.js';
 
 const MAX_REDIRECTS = 10;
+const DEFAULT_RETRIES = 3;
+const DEFAULT_PATIENCE_SECONDS = 15;
 const MAX_WAIT_SECONDS = 60;
 const FIRST_BACKOFF_MILLISECONDS = 100;
 const RETRIED_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
@@ -25,7 +27,7 @@ export interface HttpRequest {
   /** A function gives a fresh stream for each attempt. */
   readonly body?: string | Buffer | (() => Readable);
   /** Pass 0 for a request that must not be made twice. */
-  readonly retries?: number;
+  readonly retries?: number | undefined;
   /** How many seconds the server may stay silent, unless the user set a time-out. */
   readonly patience?: number;
   readonly followRedirects?: boolean;
@@ -114,7 +116,7 @@ export class Http {
     consume: (head: ReplyHead, body: AsyncIterable<Buffer>) => Promise<T>,
   ): Promise<T> {
     if (this.options.offline) throw new NetworkFailure(`${this.show(url)} is not asked, because of --offline`);
-    const retries = request.retries ?? this.options.policy().retries ?? 3;
+    const retries = request.retries ?? this.options.policy().retries ?? DEFAULT_RETRIES;
     for (let attempt = 0; ; attempt++) {
       let wait = Math.min(FIRST_BACKOFF_MILLISECONDS * 3 ** attempt, 10_000) * (1 + Math.random() / 2);
       try {
@@ -165,7 +167,7 @@ export class Http {
 
   private async dispatch(url: URL, request: HttpRequest, credentials: Headers): Promise<Dispatcher.ResponseData> {
     const dispatcher = await this.connections.to(url, request.tls);
-    const timeout = 1000 * (this.options.policy().timeoutSeconds ?? request.patience ?? 15);
+    const timeout = 1000 * (this.options.policy().timeoutSeconds ?? request.patience ?? DEFAULT_PATIENCE_SECONDS);
     try {
       return await dispatcher.request({
         origin: url.origin,

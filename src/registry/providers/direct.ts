@@ -9,7 +9,7 @@ import { hashesAt, remoteArchive, replyAt, resolved } from './replies.js';
 import { checkSignature } from './signature.js';
 import { Untrusted, type Located, type Offer, type PackageId, type ProviderSource } from './source.js';
 
-export function registrySource(network: Network, host: string): ProviderSource {
+export function registrySource(network: Network, host: string, downloadRetries?: number): ProviderSource {
   const { env } = network;
   const served = network.cliConfig().hosts.get(host)?.services.get('providers.v1');
   const mustBeSigned = host !== OPENTOFU_REGISTRY || env.OPENTOFU_ENFORCE_GPG_VALIDATION === 'true';
@@ -88,7 +88,7 @@ export function registrySource(network: Network, host: string): ProviderSource {
       advertised: Object.fromEntries(advertised),
       stamp: shasum,
     };
-    return { offer, archive: remoteArchive(network, archiveUrl) };
+    return { offer, archive: remoteArchive(network, archiveUrl, downloadRetries) };
   }
 
   return {

@@ -2,7 +2,8 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ProviderAddress } from '../../core/addresses.js';
 import { parseVersion } from '../../core/version.js';
-import { isDirectory, namesIn } from '../cli-config/locations.js';
+import { isDirectory } from '../../tree/walk.js';
+import { namesIn } from '../cli-config/locations.js';
 import type { Located, PackageId, ProviderSource } from './source.js';
 
 interface Stored {

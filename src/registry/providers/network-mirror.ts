@@ -4,7 +4,7 @@ import type { Network } from '../network.js';
 import { hashesAt, remoteArchive, replyAt, resolved } from './replies.js';
 import { Untrusted, type ProviderSource } from './source.js';
 
-export function networkMirror(network: Network, base: string): ProviderSource {
+export function networkMirror(network: Network, base: string, downloadRetries: number | undefined): ProviderSource {
   const label = `the network mirror ${network.http.show(base)}`;
   // Resolved as tofu does, so a base without a final slash loses its last segment.
   const ask = ({ host, namespace, type }: ProviderAddress, name: string): ReturnType<typeof replyAt> =>
@@ -29,7 +29,7 @@ export function networkMirror(network: Network, base: string): ProviderSource {
       );
       return {
         offer: { kind: 'network_mirror', label, expected, sums: [], advertised, stamp: expected.join() || undefined },
-        archive: remoteArchive(network, resolved(network, link, reply.url)),
+        archive: remoteArchive(network, resolved(network, link, reply.url), downloadRetries),
       };
     },
   };

@@ -29,7 +29,11 @@ export function hashesAt(entry: unknown): string[] {
   return listAt(entry, 'hashes').filter((hash): hash is string => typeof hash === 'string' && HASH.test(hash));
 }
 
-/** tofu sends no token with a download, not even to the registry's own host. */
-export function remoteArchive({ http }: Network, url: URL): Archive {
-  return { kind: 'remote', download: (consume) => http.stream(url, { patience: ARCHIVE_PATIENCE_SECONDS }, consume) };
+/** tofu sends no token with a download, not even to the registry's own host. `configured` is the method's retry count. */
+export function remoteArchive({ http, env }: Network, url: URL, configured: number | undefined): Archive {
+  const variable = Number(env.TF_PROVIDER_DOWNLOAD_RETRY);
+  // tofu takes 0 from a method's block, but not from the variable.
+  const retries = configured ?? (Number.isInteger(variable) && variable > 0 ? variable : undefined);
+  const request = { patience: ARCHIVE_PATIENCE_SECONDS, retries };
+  return { kind: 'remote', download: (consume) => http.stream(url, request, consume) };
 }

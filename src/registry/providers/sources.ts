@@ -1,8 +1,9 @@
 import { isAbsolute, join, resolve } from 'node:path';
 import type { ProviderAddress } from '../../core/addresses.js';
 import { found } from '../../core/fact.js';
+import { isDirectory } from '../../tree/walk.js';
 import { serves, type InstallationMethod } from '../cli-config/installation.js';
-import { impliedMirrors, isDirectory } from '../cli-config/locations.js';
+import { impliedMirrors } from '../cli-config/locations.js';
 import type { Lookup, Network } from '../network.js';
 import { ociMirror } from '../oci/mirror.js';
 import { registrySource } from './direct.js';
@@ -29,15 +30,15 @@ export function sourcesFor(network: Network, provider: ProviderAddress, director
 
 function sourceOf(
   network: Network,
-  { kind, location }: InstallationMethod,
+  { kind, location, downloadRetries }: InstallationMethod,
   provider: ProviderAddress,
   start: string,
 ): ProviderSource {
   switch (kind) {
     case 'direct':
-      return registrySource(network, provider.host);
+      return registrySource(network, provider.host, downloadRetries);
     case 'network_mirror':
-      return networkMirror(network, location);
+      return networkMirror(network, location, downloadRetries);
     case 'oci_mirror':
       return ociMirror(network, location);
     case 'filesystem_mirror': {

@@ -2,7 +2,9 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { unescape } from 'node:querystring';
 import { MAX_STATE_BYTES } from '../core/limits.js';
+import { fileToRun } from './search-path.js';
 
 const TRANSPORTS = ['https', 'http', 'ssh', 'git', 'file'];
 const TIMEOUT_MS = 300_000;
@@ -11,7 +13,30 @@ const TIMEOUT_MS = 300_000;
 const REPOSITORY_VARIABLE =
   /^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|PREFIX|SHALLOW_FILE)$/i;
 
-export type Git = (args: readonly string[], input?: string) => Promise<Buffer>;
+const NEEDS_LOGIN = /could not read (Username|Password)|Authentication failed|returned error: 40[13]/;
+const TOKEN = /(?=[a-z]*\d)[a-z\d]{16,}/i;
+const LOGIN_HELPER = `!f() { printf 'username=%s\\npassword=%s\\n' "$TOFU_MIGRATE_GIT_USER" "$TOFU_MIGRATE_GIT_PASSWORD"; }; f`;
+
+type Git = (args: readonly string[], input?: string) => Promise<Buffer>;
+
+interface Remote {
+  readonly url: string;
+  readonly settings: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+}
+
+/** Other users can read a process's arguments, so a password or token in the URL reaches git through its environment. */
+function remoteOf(repository: string): Remote {
+  const [, scheme = '', user = '', password, host = '', path = ''] =
+    /^(https?:\/\/)([^/:@]*)(?::([^/@]*))?@([^/]*)(.*)$/i.exec(repository) ?? [];
+  if (password === undefined && !TOKEN.test(user)) return { url: repository, settings: [], env: {} };
+  return {
+    url: scheme + host + path,
+    // The empty value turns off the user's own helpers, which would store this login.
+    settings: ['credential.helper=', `credential.${scheme}${host}.helper=${LOGIN_HELPER}`],
+    env: { TOFU_MIGRATE_GIT_USER: unescape(user), TOFU_MIGRATE_GIT_PASSWORD: unescape(password ?? '') },
+  };
+}
 
 function environmentFor(env: NodeJS.ProcessEnv, directory: string): NodeJS.ProcessEnv {
   const allowed = env.GIT_ALLOW_PROTOCOL?.split(':') ?? TRANSPORTS;
@@ -31,13 +56,19 @@ function environmentFor(env: NodeJS.ProcessEnv, directory: string): NodeJS.Proce
 }
 
 /** Lends git in an empty repository of its own, where only the user's and the system's configuration apply. */
-export async function withGit<T>(env: NodeJS.ProcessEnv, use: (git: Git) => Promise<T>): Promise<T> {
+async function withGit<T>(
+  env: NodeJS.ProcessEnv,
+  repository: string,
+  use: (git: Git, url: string) => Promise<T>,
+): Promise<T> {
   const { execa } = await import('execa');
   const directory = await mkdtemp(join(tmpdir(), 'tofu-migrate-git-'));
+  const remote = remoteOf(repository);
+  const settings = [`core.hooksPath=${join(directory, 'none')}`, 'gc.auto=0', ...remote.settings];
   const git: Git = async (args, input = '') => {
-    const result = await execa('git', ['-c', `core.hooksPath=${join(directory, 'none')}`, '-c', 'gc.auto=0', ...args], {
+    const result = await execa(fileToRun('git', env), [...settings.flatMap((setting) => ['-c', setting]), ...args], {
       cwd: directory,
-      env: environmentFor(env, directory),
+      env: { ...environmentFor(env, directory), ...remote.env },
       extendEnv: false,
       input,
       encoding: 'buffer',
@@ -53,44 +84,55 @@ export async function withGit<T>(env: NodeJS.ProcessEnv, use: (git: Git) => Prom
   };
   try {
     await git(['init', '--bare', '--quiet', '--template=']);
-    return await use(git);
+    return await use(git, remote.url);
   } finally {
     await rm(directory, { recursive: true, force: true });
   }
 }
 
 function complaintIn(stderr: string): string {
+  if (NEEDS_LOGIN.test(stderr))
+    return 'the git server wants a login, or refused the one that it got; give git a current one through a credential helper or ~/.netrc';
   const [line = 'it gave no reason'] = stderr.split('\n').filter((each) => /\w/.test(each) && !/^warning/i.test(each));
   const withoutCredentials = line.replace(/\/\/[^/@\s]+@/g, '//').replace(/^(fatal|error|remote): /, '');
   return `git failed (${withoutCredentials.trim().replace(/\.$/, '').slice(0, 300)})`;
 }
 
 /** Every branch and tag by its full name, and `HEAD`, with the commit that it ends at. */
-export async function listRefs(git: Git, repository: string): Promise<Map<string, string>> {
-  const listing = await git(['ls-remote', '--', repository, 'HEAD', 'refs/heads/*', 'refs/tags/*']);
+export async function listRefs(env: NodeJS.ProcessEnv, repository: string): Promise<Map<string, string>> {
+  const listing = await withGit(env, repository, (git, url) =>
+    git(['ls-remote', '--', url, 'HEAD', 'refs/heads/*', 'refs/tags/*']),
+  );
   // An annotated tag is followed by a line with `^{}`, which gives its commit.
   const lines = listing.toString().matchAll(/^([\da-f]+)\t(\S+?)(?:\^\{\})?$/gm);
   return new Map([...lines].map(([, commit = '', name = '']) => [name, commit]));
 }
 
-/** The wanted files of a commit, by path. A symlink within the repository reads as its target. */
-export async function readCommit(
-  git: Git,
+/** The wanted files of a commit, by path. Undefined when the repository has no such commit. */
+export function readCommit(
+  env: NodeJS.ProcessEnv,
   { repository, commit }: { readonly repository: string; readonly commit: string },
   isWanted: (path: string) => boolean,
-): Promise<Map<string, Buffer>> {
-  const fetch = ['fetch', '--quiet', '--no-tags', '--no-recurse-submodules', '--no-auto-maintenance'];
-  // A short commit cannot be asked for, and some servers give out only what a ref names.
-  await git([...fetch, '--depth=1', '--', repository, commit]).catch(() =>
-    git([...fetch, '--', repository, '+refs/heads/*:refs/heads/*', '+refs/tags/*:refs/tags/*']),
-  );
-  const listing = await git(['ls-tree', '-r', '-z', '--name-only', commit]).catch(() => {
-    throw new Error(`the repository has no commit ${commit}`);
+): Promise<Map<string, Buffer> | undefined> {
+  return withGit(env, repository, async (git, url) => {
+    const fetch = ['fetch', '--quiet', '--no-tags', '--no-recurse-submodules', '--no-auto-maintenance'];
+    // A short commit cannot be asked for, some servers give out only what a ref names, and a dumb one knows no depth.
+    await git([...fetch, '--depth=1', '--', url, commit]).catch(() =>
+      git([...fetch, '--', url, '+refs/heads/*:refs/heads/*', '+refs/tags/*:refs/tags/*']),
+    );
+    if (!/ tree \d+$/m.test((await git(['cat-file', '--batch-check'], `${commit}^{tree}\n`)).toString()))
+      return undefined;
+    const paths = (await git(['ls-tree', '-r', '-z', '--name-only', commit])).toString().split('\0');
+    return readFiles(
+      git,
+      commit,
+      paths.filter((path) => !/[\r\n]/.test(path) && isWanted(path)),
+    );
   });
-  const paths = listing
-    .toString()
-    .split('\0')
-    .filter((path) => !/[\r\n]/.test(path) && isWanted(path));
+}
+
+/** A symlink within the repository reads as its target. */
+async function readFiles(git: Git, commit: string, paths: readonly string[]): Promise<Map<string, Buffer>> {
   const request = paths.map((path) => `${commit}:${path}\n`).join('');
   const output = await git(['cat-file', '--batch', '--follow-symlinks'], request);
   const files = new Map<string, Buffer>();

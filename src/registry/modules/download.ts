@@ -3,8 +3,9 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { absent, found, unknown, type Fact } from '../../core/fact.js';
-import { readCommit, withGit } from '../../engine/git.js';
+import { readCommit } from '../../engine/git.js';
 import { sha256 } from '../cache.js';
+import { NetworkFailure } from '../http/failure.js';
 import { textAt } from '../json.js';
 import type { Lookup, Network } from '../network.js';
 import { readArchive } from './archive.js';
@@ -56,7 +57,9 @@ async function fromGit(network: Network, location: GitLocation, key: string): Pr
   if (!existsSync(directory)) {
     const refusal = refusedOffline(network, repository);
     if (refusal !== undefined) return unknown(refusal);
-    await store(directory, await withGit(network.env, (git) => readCommit(git, { repository, commit }, isWanted)));
+    const files = await readCommit(network.env, { repository, commit }, isWanted);
+    if (!files) return absent(`${originOf(location)} has no commit ${commit}`);
+    await store(directory, files);
   }
   network.cache.write(CONTENTS, key, { contents, ref: refs.value.has(`refs/tags/${ref}`) ? 'tag' : 'other' });
   return found(directory);
@@ -70,9 +73,13 @@ async function fromHttp(network: Network, location: OtherLocation, key: string):
   // These arguments are for the engine, which does not send them.
   const [base = '', query = ''] = url.split('?');
   const sent = query.split('&').filter((pair) => pair !== '' && !/^(archive|checksum)=/.test(pair));
-  // The client's messages show the path, which some registries sign.
-  const reply = await network.http.send(sent.length > 0 ? `${base}?${sent.join('&')}` : base).catch(() => undefined);
-  if (!reply) return unknown(`its archive could not be downloaded from ${originOf(location)}`);
+  const reply = await network.http
+    .send(sent.length > 0 ? `${base}?${sent.join('&')}` : base)
+    .catch((error: unknown) => {
+      if (!(error instanceof NetworkFailure)) throw error;
+      // The client's messages show the path, which some registries sign.
+      throw new NetworkFailure(error.message.replace(/(https?:\/\/[^/\s]+)\/[^\s;]*/g, '$1'));
+    });
   if (reply.status !== 200) return unknown(`${originOf(location)} answered ${reply.status} for its archive`);
   const contents = sha256(reply.body);
   const directory = directoryOf(network, contents);

@@ -106,5 +106,5 @@ export function formatGitLocation({ repository, subdirectory, ref, depth }: GitL
 /** Where a location is, without the parts that can hold a credential. */
 export function originOf(location: Location): string {
   if (location.kind === 'git') return location.repository.replace(/\/\/(?!git@)[^/]*@/, '//');
-  return /^(?:\w+::)?(?:\w+:\/\/)?(?:[^/@]*@)?([^/?]+)/.exec(location.url)?.[1] ?? 'this machine';
+  return /^(?:\w+::)?(?:\w+:\/\/)?(?:[^/?]*@)?([^/?]+)/.exec(location.url)?.[1] ?? 'this machine';
 }

@@ -1,6 +1,6 @@
 import { messageOf } from '../../core/errors.js';
 import { found, unknown, type Fact } from '../../core/fact.js';
-import { listRefs, withGit } from '../../engine/git.js';
+import { listRefs } from '../../engine/git.js';
 import type { Lookup, Network } from '../network.js';
 
 /** Commits by the full name of a branch or tag. */
@@ -19,7 +19,7 @@ export function repositoryRefs(repository: string): Lookup<Refs> {
         const refusal = refusedOffline(network, repository);
         if (refusal !== undefined) return unknown(refusal);
         try {
-          return found(await withGit(network.env, (git) => listRefs(git, repository)));
+          return found(await listRefs(network.env, repository));
         } catch (error) {
           return unknown(messageOf(error));
         }

@@ -16,6 +16,7 @@ import {
 } from '../src/cli/flags.js';
 import { outputFlags, printResult } from '../src/cli/output.js';
 import { hasBlockers, resultOf } from '../src/plan/result.js';
+import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
 
 export default class Lock extends BaseCommand {
@@ -46,8 +47,10 @@ export default class Lock extends BaseCommand {
     const plan = await withProgress('Locking', (progress) =>
       withFacts(opened, progress, (facts) => planMigration(opened, facts)),
     );
-    const result = flags.check || flags['dry-run'] ? resultOf('lock', plan) : await applyPlan('lock', plan);
-    await printResult(result, flags, plan);
-    if (hasBlockers(result) || (flags.check && plan.changes.length > 0)) process.exitCode = 1;
+    await withInterruptsHeld(async () => {
+      const result = flags.check || flags['dry-run'] ? resultOf('lock', plan) : await applyPlan('lock', plan);
+      await printResult(result, flags, plan);
+      if (hasBlockers(result) || (flags.check && plan.changes.length > 0)) process.exitCode = 1;
+    });
   }
 }

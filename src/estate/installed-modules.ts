@@ -1,14 +1,15 @@
-import { memoize, remember } from '../core/collections.js';
+import { remember } from '../core/collections.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
-import { childOf, joinPath } from '../core/paths.js';
+import { childOf, leavesEstate } from '../core/paths.js';
 import type { TextFile } from '../tree/text-file.js';
+import { dataDirectoriesOf, pathFrom, type DataDirectory } from './data-directories.js';
 import type { Estate } from './estate.js';
 import type { ModuleCall } from './module-calls.js';
-import { cachedDirectoriesOf } from './terragrunt/cache.js';
 
-const DATA_DIRECTORY = '.terraform';
-const MANIFEST = `${DATA_DIRECTORY}/modules/modules.json`;
 const NONE = absent('no modules are installed');
+const SHARED = unknown(
+  'TF_DATA_DIR names one directory for several workspaces, and its record does not say whose it is',
+);
 
 /** A line of `modules.json`, the only record of which module versions are in use. */
 export interface InstalledModule {
@@ -25,24 +26,28 @@ export function installationKeyOf(chain: readonly ModuleCall[]): string {
   return chain.map(({ key }) => key).join('.');
 }
 
-/** Terragrunt runs the engine in its cache, which keeps a copy for each place that the checkout has been at. */
-export function manifestsOf(estate: Estate, workspace: string): string[] {
-  const { tree } = estate;
-  const manifestsIn = (directories: readonly string[]): string[] =>
-    directories
-      // The listing of a workspace is in memory, and a look below it is a system call.
-      .filter((directory) => tree.exists(childOf(directory, DATA_DIRECTORY)))
-      .map((directory) => childOf(directory, MANIFEST))
-      .filter((path) => tree.exists(path));
-  const unit = estate.unitAt(workspace);
-  const cached = unit ? manifestsIn(cachedDirectoriesOf(tree, unit)) : [];
-  return cached.length > 0 ? cached : manifestsIn([workspace]);
+function manifestIn({ path }: DataDirectory): string {
+  return childOf(path, 'modules/modules.json');
+}
+
+/** The directories whose records count: the first that has one, and its fellow copies in a Terragrunt cache. */
+function recordsOf(estate: Estate, workspace: string): DataDirectory[] {
+  const all = dataDirectoriesOf(estate, workspace).filter((data) => estate.tree.exists(manifestIn(data)));
+  const best = all.find(({ shared }) => !shared) ?? all[0];
+  return all.filter(({ rank }) => rank === best?.rank);
+}
+
+/** Where to report a record that cannot be used. */
+export function manifestOf(estate: Estate, workspace: string): string {
+  const [first] = recordsOf(estate, workspace);
+  return first && !leavesEstate(first.path) ? manifestIn(first) : workspace;
 }
 
 export function installedModulesOf(estate: Estate, workspace: string): Fact<InstalledModules> {
-  const [first = NONE, ...others] = manifestsOf(estate, workspace).map((path) => {
-    const file = estate.tree.read(path);
-    return file.kind === 'found' ? parseManifest(file.value) : file;
+  const [first = NONE, ...others] = recordsOf(estate, workspace).map((data) => {
+    if (data.shared) return SHARED;
+    const file = estate.tree.read(manifestIn(data));
+    return file.kind === 'found' ? remember(parsed, file.value, () => parseManifest(file.value, data.runsIn)) : file;
   });
   if (others.length === 0) return first;
   const merged = new Map<string, InstalledModule>();
@@ -57,18 +62,19 @@ export function installedModulesOf(estate: Estate, workspace: string): Fact<Inst
   return found(merged);
 }
 
-const parseManifest = memoize(({ path, text }: TextFile): Fact<InstalledModules> => {
-  const workspace = joinPath(path, '../../..');
+const parsed = new WeakMap<TextFile, Fact<InstalledModules>>();
+
+function parseManifest({ text }: TextFile, runsIn: string): Fact<InstalledModules> {
   const modules = new Map<string, InstalledModule>();
   try {
     const { Modules } = JSON.parse(text) as { Modules: Record<string, unknown>[] | null };
     for (const { Key, Source, Version, Dir } of Modules === null ? [] : Modules) {
       if (typeof Key !== 'string' || typeof Source !== 'string' || typeof Dir !== 'string') continue;
       const version = typeof Version === 'string' && Version !== '' ? Version : undefined;
-      modules.set(Key, { source: Source, version, directory: joinPath(workspace, Dir) });
+      modules.set(Key, { source: Source, version, directory: pathFrom(runsIn, Dir) });
     }
   } catch {
     return unknown('it is not the JSON that "init" writes');
   }
   return found(modules);
-});
+}

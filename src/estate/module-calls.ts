@@ -47,6 +47,11 @@ export function placeOf(call: ModuleCall): { readonly file: string; readonly off
   return { file: document.path, offset: call.source?.attribute.start ?? block.start };
 }
 
+/** The `version` in effect, and those that an override file hides. */
+export function versionArgumentsOf({ version, hidden }: ModuleCall): Argument[] {
+  return version ? [version, ...hidden.filter(({ attribute }) => attribute.name === 'version')] : [];
+}
+
 /** A module's calls, with its override files merged in. */
 export const callsOf = memoize((module: Module): readonly ModuleCall[] => {
   const calls = new Map<string, ModuleCall>();

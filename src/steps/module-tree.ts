@@ -1,8 +1,14 @@
+import { isAbsolute } from 'node:path';
+import { memoize, remember } from '../core/collections.js';
 import { absent, found, unknown, valueOf, type Fact } from '../core/fact.js';
 import { directoryOf, joinPath } from '../core/paths.js';
+import type { Settings } from '../core/settings.js';
+import type { Estate } from '../estate/estate.js';
 import { installationKeyOf, installedModulesOf } from '../estate/installed-modules.js';
 import { callsOf, placeOf, testCallsOf, type ModuleCall } from '../estate/module-calls.js';
+import type { Module } from '../estate/module.js';
 import type { Workspace } from '../estate/workspace.js';
+import type { Tree } from '../tree/tree.js';
 import { calledModule, type CalledModule } from './sources/called-module.js';
 import { NOT_INSTALLED, remoteRootOf } from './sources/remote-module.js';
 import type { StepContext } from './step.js';
@@ -35,6 +41,15 @@ export function moduleTreeOf(
   workspace: Workspace,
   pins?: ReadonlyMap<ModuleCall, string>,
 ): ModuleTree {
+  const { estate, settings, facts } = context;
+  if (facts.available || pins?.size) return walk(context, workspace, pins);
+  return remember(scanned(settings)(estate), workspace, () => walk(context, workspace));
+}
+
+/** Without look-ups, a tree depends on the files and settings alone, and three steps ask for it. */
+const scanned = memoize((_settings: Settings) => memoize((_estate: Estate) => new Map<Workspace, ModuleTree>()));
+
+function walk(context: StepContext, workspace: Workspace, pins?: ReadonlyMap<ModuleCall, string>): ModuleTree {
   const { estate, view, facts } = context;
   const fetched = remoteRootOf(context, workspace);
   const root = fetched ?? estate.rootModuleOf(workspace, view);
@@ -49,8 +64,9 @@ export function moduleTreeOf(
     const { standing } = parent;
     if (parent.chain.includes(call)) return unknown('it calls itself');
     if (call.target?.kind === 'local') {
-      const directory = estate.tree.realPath(joinPath(parent.module.directory, call.target.path));
-      if (estate.tree.exists(directory)) return found({ module: estate.moduleAt(directory, view), standing });
+      const directory = localDirectory(estate.tree, parent.module, call.target.path);
+      if (estate.tree.entriesIn(directory).length > 0 || estate.tree.exists(directory))
+        return found({ module: estate.moduleAt(directory, view), standing });
       return absent(`${parent.remote ? call.target.path : directory} does not exist`);
     }
     const record = standing === 'none' ? undefined : installed?.get(installationKeyOf(chain));
@@ -70,6 +86,12 @@ export function moduleTreeOf(
     if (reached.chain.length === 0) for (const call of testCallsOf(reached.module)) follow(reached, call, true);
   }
   return { modules, unread };
+}
+
+/** A fetched package keeps its absolute path, and may be newer than the tree's listing of the directory above it. */
+function localDirectory(tree: Tree, caller: Module, path: string): string {
+  const directory = joinPath(caller.directory, path);
+  return isAbsolute(directory) ? directory : tree.realPath(directory);
 }
 
 /** Where to report what a chain reaches: the last `source` line on the way that stands in the estate's own files. */

@@ -88,9 +88,13 @@ describe('CLI configurations that would let tofu bypass a mirror', () => {
   });
 
   it('are reported when they do not parse, or need a later target', async () => {
-    const sandbox = await Sandbox.create({ 'main.tf': '', '.terraformrc': installation(NEXUS).slice(0, -3) });
+    const sandbox = await Sandbox.create({
+      'main.tf': '',
+      '.terraformrc': installation(NEXUS).slice(0, -3),
+      'wide.tfrc': Buffer.from(installation(NEXUS), 'utf16le'),
+    });
     sandbox.cliConfig = installation('oci_mirror {\n    repository_template = "h.test/${namespace}/${type}"', TOFUS);
     const messages = (await lock(sandbox, { target: '1.9.1' })).of('cli-config').map(({ message }) => message);
-    assert.match(messages.join('\n'), /needs OpenTofu 1\.10.*\n.*not closed/);
+    assert.match(messages.join('\n'), /needs OpenTofu 1\.10.*\n.*not closed.*\n.*UTF-16/);
   });
 });

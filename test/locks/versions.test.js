@@ -72,6 +72,18 @@ describe('the providers and versions of a lock file', () => {
     assert.deepEqual(await lockFindings(), []);
   });
 
+  it('scans the configuration as the earlier steps leave it', async () => {
+    const pinned = 'terraform {\n  required_version = "~> 1.5.0"\n}\n';
+    const sandbox = await estate({
+      ...workspace('hosted', { 'registry.terraform.io/acme/tiny': '1.0.0' }),
+      ...workspace('invalid', PINS),
+      'invalid/main.tf': pinned + requiring({ 'acme/tiny': 'v1' }),
+    });
+    const { findings, versions } = await scan(sandbox);
+    assert.equal(versions.find((each) => each.workspace === 'hosted').address, 'registry.opentofu.org/acme/tiny');
+    assert.deepEqual(findings.find(({ rule }) => rule.id === 'provider-invalid').position, { line: 6, column: 46 });
+  });
+
   for (const target of versionsToTest('tofu')) {
     it(`locks what only tests, checks, imports and the state use, as init ${target} does`, async function () {
       const pins = {

@@ -1,5 +1,7 @@
 // What is installed decides the version, and is what a git source is held against.
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { writeFiles } from '../support/files.js';
 import { moduleRepository } from '../support/modules.js';
 import { versionsToTest } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
@@ -38,13 +40,52 @@ describe('the installed copy', () => {
     assert.match(result.of('module-source')[0].message, /has other code than is installed/);
   });
 
-  it('is not replaced by a tag that the repository lacks', async () => {
+  it('is not replaced by a tag or a commit that the repository lacks', async () => {
     const { sandbox, publish } = await estate();
-    publish('2.0.0');
     sandbox.write({ 'main.tf': BACKEND + call('net', SOURCE, '2.0.0') });
-    const result = await planned(sandbox);
-    assert.deepEqual([result.changes, result.status('.')], [[], 'blocked']);
-    assert.match(result.of('module-unresolved')[0].message, /has no branch or tag v2\.0\.0/);
+    for (const [ref, reason] of [
+      ['v2.0.0', /has no branch or tag v2\.0\.0/],
+      ['a'.repeat(40), /has no commit a{40}/],
+    ]) {
+      publish('2.0.0', ref);
+      const result = await planned(sandbox);
+      assert.deepEqual([result.changes, result.status('.')], [[], 'blocked']);
+      assert.match(result.of('module-unresolved')[0].message, reason);
+    }
+  });
+});
+
+describe('TF_DATA_DIR', () => {
+  async function installedIn(test, dataDirectory) {
+    const { sandbox, publish } = await estate();
+    sandbox.install(test, 'terraform');
+    sandbox.write({ 'a/main.tf': BACKEND + call('net', SOURCE, '~> 1.2') });
+    sandbox.env.TF_DATA_DIR = dataDirectory(sandbox);
+    publish('1.2.0');
+    await sandbox.must('terraform', ['get'], { cwd: 'a' });
+    publish('1.9.0');
+    return sandbox;
+  }
+
+  it('is followed from the workspace, and .terraform serves while it is empty', async function () {
+    const sandbox = await installedIn(this, () => './build/tf/');
+    assert.match((await planned(sandbox)).after('a/main.tf'), /ref=v1\.2\.0/);
+    sandbox.write({ [`a/${MODULES}/modules.json`]: manifest(['net', SOURCE, '1.9.0']) });
+    assert.match((await planned(sandbox)).after('a/main.tf'), /ref=v1\.2\.0/);
+    sandbox.env.TF_DATA_DIR = '.tofu';
+    assert.deepEqual(
+      (await planned(sandbox)).versions.map(({ before }) => before),
+      ['1.9.0'],
+    );
+  });
+
+  it('is followed to an absolute path for one workspace, and reported when several share it', async function () {
+    const sandbox = await installedIn(this, ({ tmp }) => join(tmp, 'data'));
+    assert.match((await planned(sandbox)).after('a/main.tf'), /ref=v1\.2\.0/);
+    writeFiles(sandbox.tmp, { 'data/modules/net/main.tf': '# edited\n' });
+    assert.match((await planned(sandbox)).of('module-source')[0].message, /has other code than is installed in a/);
+    sandbox.write({ 'b/main.tf': BACKEND });
+    assert.match((await planned(sandbox)).of('module-manifest')[0].message, /TF_DATA_DIR names one directory/);
   });
 });
 

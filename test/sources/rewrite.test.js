@@ -206,6 +206,50 @@ describe('choosing the location', () => {
   });
 });
 
+describe('override files', () => {
+  const overriding = (source) => `module "a" {\n  source = "${source}"\n}\n`;
+
+  it("have a source that they replace reported, when it names HashiCorp's registry", async () => {
+    const sandbox = await estate({
+      'main.tf': BACKEND + call('a', NET),
+      'dev_override.tf': overriding('./copy'),
+      'copy/main.tf': '',
+    });
+    for (const result of [await scanned(sandbox), await planned(sandbox)]) {
+      assert.deepEqual(
+        result.findings.map(({ rule, file, line, fix }) => [rule, file, line, fix]),
+        [['module-host', 'main.tf', 5, null]],
+      );
+      assert.match(result.findings[0].message, /dev_override\.tf overrides this source/);
+    }
+  });
+
+  it('change together with a source of the same module', async () => {
+    const sandbox = await estate({ 'main.tf': BACKEND + call('a', NET, '1.2.0'), 'override.tf': overriding(NET) });
+    for (const [accept, source] of [
+      [[], `git::${REPOSITORY}?ref=v1.2.0`],
+      [['module-host'], 'acme/net/aws'],
+    ]) {
+      const { after, findings } = await planned(sandbox, { accept });
+      assert.deepEqual(sourcesIn(after('main.tf') + after('override.tf')), [source, source]);
+      assert.deepEqual([...new Set(findings.map(({ file }) => file))], ['override.tf']);
+    }
+  });
+
+  it('keep a linked version that another source depends on', async () => {
+    const sandbox = await estate({
+      'a/main.tf': BACKEND,
+      'a/net.tf': call('a', NET, '1.2.0'),
+      'b/main.tf': BACKEND,
+      'b/override.tf': overriding('acme/net/aws//fork'),
+    });
+    symlinkSync('../a/net.tf', sandbox.path('b/net.tf'));
+    const result = await planned(sandbox);
+    assert.deepEqual(result.changes, []);
+    assert.match(result.of('module-unresolved')[0].message, /the source in b\/override\.tf depends on the same line/);
+  });
+});
+
 describe('modules that stay', () => {
   it('blocks one that the OpenTofu registry lacks, and offers its git source', async () => {
     const sandbox = await estate(call('a', 'acme/net/aws', '1.2.0'), { hosts: [TF] });

@@ -100,6 +100,19 @@ describe('the module tree', () => {
     assert.deepEqual(nestedIn(await planned(sandbox, { offline: true })), expected);
   });
 
+  for (const place of ['home', 'estate']) {
+    it(`sees what it has just fetched into a cache in the ${place}`, async () => {
+      const sandbox = await Sandbox.create();
+      sandbox.env.XDG_CACHE_HOME = join(sandbox[place], '.cache');
+      const wrapped = async (name, text) => {
+        const files = { 'main.tf': text, 'wrapper/main.tf': call('root', '../') };
+        return call(name, `git::${(await moduleRepository(sandbox, name, { v1: files })).url}//wrapper?ref=v1`);
+      };
+      sandbox.write({ 'main.tf': BACKEND + (await wrapped('a', await wrapped('b', PINNED))) });
+      assert.deepEqual(nestedIn(await planned(sandbox)), ['module.a.module.root.module.b.module.root.module.deep']);
+    });
+  }
+
   it('reads zip and tar archives, also at a relative location', async () => {
     const sandbox = await Sandbox.create();
     const long = 'd'.repeat(120);
@@ -126,7 +139,11 @@ describe('the module tree', () => {
       v1: { 'main.tf': call('again', `git::${url.replace(/net$/, 'loop')}?ref=v1`) },
     });
     sandbox.registry.routes.set('/cut.tar.gz', Buffer.from([0x1f, 0x8b, 8, 0]));
+    sandbox.registry.routes.set('/SIGNED/loop.zip', (request, response) =>
+      response.writeHead(302, { location: 'loop.zip' }).end(),
+    );
     const cases = [
+      [`${sandbox.registry.url}/SIGNED/loop.zip`, /127\.0\.0\.1:\d+ redirects more than/],
       [`git::${url}?ref=v9`, /has no branch or tag v9/],
       [`git::${url}?ref=${'a'.repeat(40)}`, /has no commit a{40}/],
       [`git::${url}-none?ref=v1`, /git failed \(.*does not appear to be a git repository/],

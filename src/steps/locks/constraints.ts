@@ -1,5 +1,5 @@
 // The constraint grammar of providers. It is stricter than that of modules, and `~> 1` has an upper bound in it.
-import { compareText } from '../../core/collections.js';
+import { compareText, remember } from '../../core/collections.js';
 import type { Operator } from '../../core/version-constraint.js';
 import { compareParts, parseVersion, type Version } from '../../core/version.js';
 
@@ -15,7 +15,14 @@ const TERM = /^(!=|>=|<=|~>|=|>|<)? ?(\d+(?:\.\d+){0,2}(?:-[^+]+)?)(\+[\dA-Za-z.
 /** Among terms on one version, the order in which a lock file lists them. */
 const RANKS = ['>', '>=', '=', '~>', '~> minor', '<=', '<', '!='];
 
-export function parseProviderConstraint(text: string): Term[] | undefined {
+// An estate has the same few constraints over and over.
+const PARSED = new Map<string, readonly Term[] | undefined>();
+
+export function parseProviderConstraint(text: string): readonly Term[] | undefined {
+  return remember(PARSED, text, () => termsOf(text));
+}
+
+function termsOf(text: string): Term[] | undefined {
   const terms = text.split(',').map((term): Term | undefined => {
     const [, operator = '=', written = '', metadata = ''] = TERM.exec(term.trim()) ?? [];
     const version = parseVersion(written);
@@ -64,25 +71,28 @@ export function printConstraints(terms: readonly Term[]): string | undefined {
   return [...new Set(sorted.map(printTerm))].join(', ') || undefined;
 }
 
+function holds(term: Term, candidate: Version, text: string): boolean {
+  const order = compare(candidate, term.version);
+  switch (term.operator) {
+    case '=':
+    case '!=':
+      return (order === 0 && (/\+.*/.exec(text)?.[0] ?? '') === term.metadata) === (term.operator === '=');
+    case '>':
+      return order > 0;
+    case '>=':
+      return order >= 0;
+    case '<':
+      return order < 0;
+    case '<=':
+      return order <= 0;
+    case '~>':
+      return order >= 0 && compareParts(candidate, term.version, floatsMinor(term) ? 1 : 2) === 0;
+  }
+}
+
 export function admits(terms: readonly Term[], text: string): boolean {
   const candidate = parseVersion(text);
-  if (!candidate) return false;
-  const metadata = /\+.*/.exec(text)?.[0] ?? '';
-  const holds = (term: Term): boolean => {
-    const order = compare(candidate, term.version);
-    const same = order === 0 && metadata === term.metadata;
-    const inSeries = compareParts(candidate, term.version, floatsMinor(term) ? 1 : 2) === 0;
-    const verdicts = {
-      '=': same,
-      '!=': !same,
-      '>': order > 0,
-      '>=': order >= 0,
-      '<': order < 0,
-      '<=': order <= 0,
-      '~>': order >= 0 && inSeries,
-    };
-    return verdicts[term.operator];
-  };
+  if (!candidate || !terms.every((term) => holds(term, candidate, text))) return false;
   // A prerelease is only ever chosen by name.
-  return terms.every(holds) && (!candidate.prerelease || terms.some(({ operator }) => operator === '='));
+  return !candidate.prerelease || terms.some(({ operator }) => operator === '=');
 }

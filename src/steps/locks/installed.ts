@@ -1,7 +1,7 @@
 import { OPENTOFU_REGISTRY, TERRAFORM_REGISTRY, type ProviderAddress } from '../../core/addresses.js';
 import { joinPath } from '../../core/paths.js';
+import { dataDirectoriesOf } from '../../estate/data-directories.js';
 import type { Estate } from '../../estate/estate.js';
-import { cachedDirectoriesOf } from '../../estate/terragrunt/cache.js';
 import type { Workspace } from '../../estate/workspace.js';
 
 export interface Installed {
@@ -9,7 +9,7 @@ export interface Installed {
   readonly platform: string;
 }
 
-/** What `init` left in `.terraform/providers`, under either engine's name for the provider. */
+/** What `init` left in the data directory, under either engine's name for the provider. */
 export function installedPackages(
   estate: Estate,
   workspaces: readonly Workspace[],
@@ -19,13 +19,9 @@ export function installedPackages(
   const { host, namespace, type } = provider;
   const hosts = host === OPENTOFU_REGISTRY ? [TERRAFORM_REGISTRY, host] : [host];
   return workspaces
-    .flatMap(({ path }) => {
-      const unit = estate.unitAt(path);
-      return [path, ...(unit ? cachedDirectoriesOf(tree, unit) : [])];
-    })
-    .map((directory) => joinPath(directory, '.terraform'))
-    .filter((data) => tree.exists(data))
-    .flatMap((data) => hosts.map((each) => joinPath(data, 'providers', each, namespace, type)))
+    .flatMap(({ path }) => dataDirectoriesOf(estate, path))
+    .filter(({ shared }) => !shared)
+    .flatMap(({ path }) => hosts.map((each) => joinPath(path, 'providers', each, namespace, type)))
     .flatMap((folder) =>
       tree.entriesIn(folder).flatMap((version) =>
         tree

@@ -1,14 +1,13 @@
 // `.terraform.lock.hcl`, read in any form that tofu reads and written in the one form that it writes.
 import { formatProvider, parseProviderSource, TERRAFORM_REGISTRY, type ProviderAddress } from '../../core/addresses.js';
-import { compareText, memoize, sortedUnique } from '../../core/collections.js';
+import { compareText, remember, sortedUnique } from '../../core/collections.js';
 import { absent, found, unknown, type Fact } from '../../core/fact.js';
 import { positionOf } from '../../core/range.js';
 import { isParsed, parseDocument } from '../../estate/document.js';
-import { lockFileOf, type Workspace } from '../../estate/workspace.js';
+import { LOCK_FILE, lockFileOf, type Workspace } from '../../estate/workspace.js';
 import type { Block } from '../../hcl/ast.js';
 import { attributeOf, blocksOf, stringAttribute, stringOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
-import type { TextFile } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
 
 const HEADER =
@@ -30,19 +29,22 @@ export interface Lock {
   readonly writtenByTofu: boolean;
 }
 
+// The workspaces of an estate mostly have the same few lock files.
+const PARSED = new Map<string, Fact<Lock>>();
+
 export function readLock(tree: Tree, workspace: Workspace): Fact<Lock> {
   const path = lockFileOf(workspace);
   const file = tree.exists(path) ? tree.read(path) : absent('there is no lock file');
-  return file.kind === 'found' ? parseLock(file.value) : file;
+  return file.kind === 'found' ? remember(PARSED, file.value.text, () => parseLock(file.value.text)) : file;
 }
 
-const parseLock = memoize(({ path, text }: TextFile): Fact<Lock> => {
+function parseLock(text: string): Fact<Lock> {
   const fault = (offset: number | undefined, message: string): Fact<Lock> =>
     unknown(`at line ${positionOf(text, offset ?? 0).line}, ${message}`);
   // The header's comment would run to the end of the file, and hide every version.
   const loneReturn = text.search(/\r[^\r\n]/);
   if (loneReturn !== -1) return fault(loneReturn, 'a line ends in CR alone, where LF or CRLF is needed');
-  const document = parseDocument(path, text);
+  const document = parseDocument(LOCK_FILE, text);
   if (!isParsed(document)) {
     const conflict = /^<{7} /m.exec(text);
     return conflict
@@ -61,7 +63,7 @@ const parseLock = memoize(({ path, text }: TextFile): Fact<Lock> => {
   const all = [...entries.values()];
   const writtenByTofu = engine ? engine === 'tofu' : all.every(({ provider }) => provider.host !== TERRAFORM_REGISTRY);
   return found({ text, entries: all, writtenByTofu });
-});
+}
 
 /** The entry, or what is wrong with it. */
 function entryOf({ labels: [source = ''], body, start }: Block): LockEntry | string {

@@ -1,7 +1,7 @@
 import { groupBy } from '../../core/collections.js';
 import { PENDING, valueOf, type Fact } from '../../core/fact.js';
 import { finding, type Finding, type FindingDetails, type Rule } from '../../core/finding.js';
-import { joinPath, leavesEstate } from '../../core/paths.js';
+import { childOf, leavesEstate } from '../../core/paths.js';
 import { lockFileOf, type Workspace } from '../../estate/workspace.js';
 import { LOCAL_PLUGINS, mirrorsAreRelative } from '../../registry/providers/sources.js';
 import type { StepContext } from '../step.js';
@@ -21,7 +21,7 @@ export interface LockSite {
 
 /** The lock files, present or not, of the workspaces that move. None until the CLI configuration has been read. */
 export function lockSitesOf(context: StepContext): LockSite[] {
-  const { estate, moving, facts } = context;
+  const { estate, original, moving, facts } = context;
   const { tree } = estate;
   if (moving.length === 0) return [];
   const relative = facts.get(mirrorsAreRelative);
@@ -33,7 +33,7 @@ export function lockSitesOf(context: StepContext): LockSite[] {
     if (!first) return [];
     const file = leavesEstate(real) ? lockFileOf(first) : real;
     const workspaces = sharers.map(({ path }) => path);
-    const ownMirror = valueOf(relative) === true || tree.exists(joinPath(first.path, LOCAL_PLUGINS));
+    const ownMirror = valueOf(relative) === true || original.tree.exists(childOf(first.path, LOCAL_PLUGINS));
     return [
       {
         context,

@@ -3,7 +3,7 @@ import { spliceInto } from '../../core/edit.js';
 import { found, valueOf } from '../../core/fact.js';
 import { ARRIVED, supports } from '../../core/features.js';
 import { finding, type Finding } from '../../core/finding.js';
-import { joinPath } from '../../core/paths.js';
+import { childOf } from '../../core/paths.js';
 import {
   correctionsTo,
   isTerraformsAlone,
@@ -22,6 +22,11 @@ import type { StepContext } from '../step.js';
 import { cliConfigProblem, mirrorBypassed } from './rules.js';
 
 const CLI_CONFIG = /(^|\/)(\.?(terraform|tofu)\.?rc|[^/]*\.(tfrc|tofurc|terraformrc)(\.json)?)$/;
+
+function isCliConfig(path: string): boolean {
+  // The pattern alone is slow over every file of an estate.
+  return (path.endsWith('rc') || path.endsWith('rc.json')) && CLI_CONFIG.test(path);
+}
 
 interface InEffect {
   /** Those of its files that lie in the estate. */
@@ -49,9 +54,7 @@ const configInEffect: Lookup<InEffect> = {
 };
 
 function patch(tree: Tree, file: string): Finding[] {
-  const text = valueOf(tree.read(file))?.text ?? '';
-  if (!/registry\.terraform\.io/i.test(text)) return [];
-  const unread = ({ offset, message }: { offset: number; message: string }): Finding[] => [
+  const unread = ({ offset, message }: { offset?: number; message: string }): Finding[] => [
     finding(cliConfigProblem, {
       file,
       offset,
@@ -59,6 +62,10 @@ function patch(tree: Tree, file: string): Finding[] {
       message: `${message}, so its mirror settings were not checked.`,
     }),
   ];
+  const read = tree.read(file);
+  if (read.kind === 'unknown') return unread({ message: `This file cannot be read (${read.reason})` });
+  const text = valueOf(read)?.text ?? '';
+  if (!/registry\.terraform\.io/i.test(text)) return [];
   const parsed = parseHcl1(text);
   if (!parsed.ok) return unread(parsed.problem);
   try {
@@ -82,11 +89,9 @@ function patch(tree: Tree, file: string): Finding[] {
   }
 }
 
-export function mirrorFindings({ estate: { tree }, facts, moving, settings }: StepContext): Finding[] {
+export function mirrorFindings({ estate: { tree }, original, facts, moving, settings }: StepContext): Finding[] {
   const { files = [], advice = [], missingFile, usesOci } = valueOf(facts.get(configInEffect)) ?? {};
-  const inEstate = new Set(
-    [...tree.files.filter((path) => CLI_CONFIG.test(path)), ...files].map((path) => tree.realPath(path)),
-  );
+  const inEstate = new Set([...tree.files.filter(isCliConfig), ...files].map((path) => tree.realPath(path)));
   const everywhere = { file: '.', workspaces: [] };
   const problems = [
     ...(missingFile
@@ -99,8 +104,8 @@ export function mirrorFindings({ estate: { tree }, facts, moving, settings }: St
       : []),
   ];
   const folders = moving
-    .map(({ path }) => joinPath(path, LOCAL_PLUGINS))
-    .filter((folder) => tree.exists(folder) && isTerraformsAlone(tree.entriesIn(folder)));
+    .map(({ path }) => childOf(path, LOCAL_PLUGINS))
+    .filter((folder) => isTerraformsAlone(original.tree.entriesIn(folder)));
   return [
     ...[...inEstate].flatMap((file) => patch(tree, file)),
     ...folders.map((file) => finding(mirrorBypassed, { file, message: TERRAFORMS_FOLDER })),

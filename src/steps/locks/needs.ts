@@ -1,5 +1,5 @@
 // What the workspaces behind one lock file need from it.
-import { formatProvider, type ProviderAddress } from '../../core/addresses.js';
+import { formatProvider, TERRAFORM_REGISTRY, type ProviderAddress } from '../../core/addresses.js';
 import { remember } from '../../core/collections.js';
 import { PENDING } from '../../core/fact.js';
 import { finding, type Finding } from '../../core/finding.js';
@@ -50,7 +50,19 @@ function originOf(context: StepContext, workspace: Workspace, reached: ReachedMo
   };
 }
 
+/**
+ * In a scan, the only earlier edit that changes what a workspace needs is the dropping of a provider's host. So the
+ * edited files are parsed again only where one is named, or where a finding needs a position in them.
+ */
 export function needsOf(context: StepContext, sharers: readonly Workspace[]): Needs {
+  const { facts, estate, original } = context;
+  if (facts.available || estate === original) return gather(context, sharers);
+  const needs = gather({ ...context, estate: original }, sharers);
+  const hosted = [...needs.configured.values()].some(({ provider }) => provider.host === TERRAFORM_REGISTRY);
+  return hosted || needs.findings.length > 0 ? gather(context, sharers) : needs;
+}
+
+function gather(context: StepContext, sharers: readonly Workspace[]): Needs {
   const configured = new Map<string, Need>();
   const findings: Finding[] = [];
   const unread = new Set<string>();
@@ -66,7 +78,10 @@ export function needsOf(context: StepContext, sharers: readonly Workspace[]): Ne
     for (const reached of tree.modules) {
       const { module, chain } = reached;
       if (module.broken.length > 0) unread.add(nameOfModule(chain));
-      for (const mention of [...requirementsOf(module), ...(chain.length === 0 ? testRequirementsOf(module) : [])]) {
+      const tested = chain.length === 0 && module.tests.length > 0;
+      for (const mention of tested
+        ? [...requirementsOf(module), ...testRequirementsOf(module)]
+        : requirementsOf(module)) {
         if ('message' in mention) {
           const { through, ...place } = originOf(context, workspace, reached, mention);
           findings.push(finding(providerInvalid, { ...place, workspaces, message: mention.message + through }));

@@ -91,10 +91,10 @@ export function pinsOf(site: LockSite, wanted: readonly Wanted[]): { pins: Pin[]
   const findings: Finding[] = [];
 
   const versionOf = ({ provider, terms, origin, old }: Wanted): string | undefined => {
+    if (old && (terms.length === 0 || admits(terms, old.version))) return old.version;
     const name = formatProvider(provider);
     const constraints = `"${printConstraints(terms) ?? ''}"`;
     if (old) {
-      if (terms.length === 0 || admits(terms, old.version)) return old.version;
       const message = `${name} is locked at ${old.version}, which the constraints ${constraints} do not allow. Settle that under Terraform first, with "terraform init -upgrade" or wider constraints.`;
       findings.push(site.finding(lockConflict, { offset: old.offset, message }));
       return undefined;

@@ -1,12 +1,14 @@
 // The providers that a module asks for, by tofu's rules.
 import { OPENTOFU_REGISTRY, parseProviderSource, type ProviderAddress } from '../../core/addresses.js';
-import { memoize } from '../../core/collections.js';
+import { memoize, remember } from '../../core/collections.js';
 import { textOf } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
 import { configurationOf, type Module } from '../../estate/module.js';
-import type { Attribute, Block, Expression } from '../../hcl/ast.js';
+import type { Attribute, Block, Body, Expression } from '../../hcl/ast.js';
 import { attributeOf, blocksOf, itemOf, stringAttribute, stringOf, withoutParentheses } from '../../hcl/query.js';
 import { parseProviderConstraint, type Term } from './constraints.js';
+
+const USING_BLOCKS = new Set(['provider', 'resource', 'data', 'ephemeral', 'check', 'import']);
 
 export interface Place {
   readonly file: string;
@@ -33,19 +35,22 @@ function impliedSource(name: string): string {
   return name === 'terraform' ? 'terraform.io/builtin/terraform' : name;
 }
 
-function mention(document: Document, offset: number, source: string | undefined, version?: Expression): Mention[] {
-  const place = { file: document.path, offset };
-  const provider = source === undefined ? undefined : parseProviderSource(source, OPENTOFU_REGISTRY);
+// An estate names the same few providers over and over.
+const ADDRESSES = new Map<string, ProviderAddress | undefined>();
+
+function mention(document: Document, offset: number, source = '', version?: Expression): Mention[] {
+  const file = document.path;
+  const provider = remember(ADDRESSES, source, () => parseProviderSource(source, OPENTOFU_REGISTRY));
   if (!provider)
-    return [{ ...place, message: 'This does not name a provider as [HOST/]NAMESPACE/TYPE in a plain string.' }];
+    return [{ file, offset, message: 'This does not name a provider as [HOST/]NAMESPACE/TYPE in a plain string.' }];
   if (isBuiltIn(provider)) return [];
   const inner = version && withoutParentheses(version);
-  if (!inner || (inner.kind === 'literal' && inner.value === null)) return [{ ...place, provider, terms: [] }];
+  if (!inner || (inner.kind === 'literal' && inner.value === null)) return [{ file, offset, provider, terms: [] }];
   const written = inner.kind === 'literal' ? String(inner.value) : stringOf(inner);
   const terms = written === undefined ? undefined : parseProviderConstraint(written);
-  if (terms) return [{ ...place, provider, terms }];
+  if (terms) return [{ file, offset, provider, terms }];
   const message = `${textOf(document.text, inner)} is not a provider version constraint. Write it like ">= 1.2, < 2.0", without a "v".`;
-  return [{ file: document.path, offset: inner.start, message }];
+  return [{ file, offset: inner.start, message }];
 }
 
 interface Declaration {
@@ -54,12 +59,18 @@ interface Declaration {
   readonly source: string | undefined;
 }
 
+export function requiredProvidersIn(document: Document): Attribute[] {
+  const entries: Attribute[] = [];
+  for (const settings of blocksOf(document.body, 'terraform'))
+    for (const { body } of blocksOf(settings.body, 'required_providers')) entries.push(...body.attributes);
+  return entries;
+}
+
 /** `required_providers`, by local name. An override file replaces an entry whole. */
 const declarationsOf = memoize((module: Module): ReadonlyMap<string, Declaration> => {
   const declarations = new Map<string, Declaration>();
   for (const document of configurationOf(module)) {
-    const blocks = blocksOf(document.body, 'terraform').flatMap(({ body }) => blocksOf(body, 'required_providers'));
-    for (const attribute of blocks.flatMap(({ body }) => body.attributes)) {
+    for (const attribute of requiredProvidersIn(document)) {
       const item = itemOf(attribute.value, 'source');
       declarations.set(attribute.name, {
         document,
@@ -71,6 +82,11 @@ const declarationsOf = memoize((module: Module): ReadonlyMap<string, Declaration
   return declarations;
 });
 
+/** The source that a module means by a provider's local name. */
+export function sourceNamed(module: Module, name: string): string {
+  return declarationsOf(module).get(name)?.source ?? impliedSource(name);
+}
+
 /** A use of a provider by its local name. */
 interface Use {
   readonly document: Document;
@@ -80,13 +96,14 @@ interface Use {
 }
 
 function mentionsOf(module: Module, uses: Iterable<Use>): Mention[] {
-  const declarations = declarationsOf(module);
-  const seen = new Set(declarations.keys());
-  return [...uses].flatMap(({ document, block, name, version }) => {
-    if (seen.has(name) && !version) return [];
+  const seen = new Set(declarationsOf(module).keys());
+  const mentions: Mention[] = [];
+  for (const { document, block, name, version } of uses) {
+    if (!seen.has(name) || version)
+      mentions.push(...mention(document, block.start, sourceNamed(module, name), version));
     seen.add(name);
-    return mention(document, block.start, declarations.get(name)?.source ?? impliedSource(name), version);
-  });
+  }
+  return mentions;
 }
 
 function configured(document: Document, block: Block): Use {
@@ -110,22 +127,32 @@ function importedType({ text }: Document, { body }: Block): string | undefined {
 }
 
 function prefixOf(type: string): string {
-  return type.split('_')[0]?.toLowerCase() ?? '';
+  const end = type.indexOf('_');
+  return (end === -1 ? type : type.slice(0, end)).toLowerCase();
+}
+
+function resourcesIn(body: Body): Block[] {
+  const checked = blocksOf(body, 'check', 1).flatMap((check) => blocksOf(check.body, 'data', 2));
+  return blocksOf(body, 'resource', 2).concat(blocksOf(body, 'data', 2), blocksOf(body, 'ephemeral', 2), checked);
+}
+
+/** Spares the files that hold only variables, outputs and settings a closer look. */
+function mayUseProviders({ body }: Document): boolean {
+  return body.syntax === 'json' || body.blocks.some(({ type }) => USING_BLOCKS.has(type));
 }
 
 export const requirementsOf = memoize((module: Module): readonly Mention[] => {
   // Keyed as tofu merges override files: what an override leaves out stays.
-  const uses = new Map<string, Use>();
-  for (const document of configurationOf(module)) {
+  const uses = new Map<string | Block, Use>();
+  for (const document of configurationOf(module).filter(mayUseProviders)) {
     const { body } = document;
     for (const block of blocksOf(body, 'provider', 1)) {
       const use = configured(document, block);
       const key = `provider.${use.name}.${stringAttribute(block.body, 'alias') ?? ''}`;
       if (use.version || !uses.has(key)) uses.set(key, use);
     }
-    const checked = blocksOf(body, 'check', 1).flatMap((check) => blocksOf(check.body, 'data', 2));
-    for (const block of [...['resource', 'data', 'ephemeral'].flatMap((type) => blocksOf(body, type, 2)), ...checked]) {
-      const key = [block.type, ...block.labels].join('.');
+    for (const block of resourcesIn(body)) {
+      const key = module.overrides.length === 0 ? block : [block.type, ...block.labels].join('.');
       const named = namedProvider(document, block);
       if (named ?? !uses.has(key)) uses.set(key, { document, block, name: named ?? prefixOf(block.labels[0] ?? '') });
     }
@@ -134,10 +161,14 @@ export const requirementsOf = memoize((module: Module): readonly Mention[] => {
       if (name) uses.set(`import.${name}`, { document, block, name });
     }
   }
-  const declared = [...declarationsOf(module).values()].flatMap(({ document, attribute: { start, value }, source }) =>
-    mention(document, start, source, value.kind === 'object' ? itemOf(value, 'version')?.value : value),
-  );
-  return [...declared, ...mentionsOf(module, uses.values())];
+  const declared: Mention[] = [];
+  for (const { document, attribute, source } of declarationsOf(module).values()) {
+    const { start, value } = attribute;
+    declared.push(
+      ...mention(document, start, source, value.kind === 'object' ? itemOf(value, 'version')?.value : value),
+    );
+  }
+  return declared.concat(mentionsOf(module, uses.values()));
 });
 
 /** What the `provider` blocks of a root module's test files add. `init` counts them, and `providers lock` does not. */

@@ -1,7 +1,7 @@
 import { OPENTOFU_REGISTRY, parseProviderSource, type ProviderAddress } from '../../core/addresses.js';
 import { memoize } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
-import { joinPath } from '../../core/paths.js';
+import { childOf } from '../../core/paths.js';
 import { backendOf } from '../../estate/backend.js';
 import type { Module } from '../../estate/module.js';
 import type { Workspace } from '../../estate/workspace.js';
@@ -26,13 +26,13 @@ const providersIn = memoize(({ text }: TextFile): ProviderAddress[] | undefined 
 /** The providers of the workspace's states. Undefined unless every state is a readable file in its default place. */
 export function stateProviders(tree: Tree, { path, kind }: Workspace, root: Module): ProviderAddress[] | undefined {
   if (kind !== 'terraform' || backendOf(root)) return undefined;
-  const others = joinPath(path, 'terraform.tfstate.d');
+  const others = childOf(path, 'terraform.tfstate.d');
   const directories = [
     path,
-    ...(tree.exists(others) ? tree.entriesIn(others).map((name) => joinPath(others, name)) : []),
+    ...(tree.exists(others) ? tree.entriesIn(others).map((name) => childOf(others, name)) : []),
   ];
   const lists = directories
-    .map((directory) => joinPath(directory, 'terraform.tfstate'))
+    .map((directory) => childOf(directory, 'terraform.tfstate'))
     .filter((state) => tree.exists(state))
     .map((state) => {
       const file = valueOf(tree.read(state));

@@ -15,8 +15,6 @@ import { moduleLocation, moduleVersions } from '../../registry/modules/protocol.
 import { commitOf, repositoryRefs, tagsIn } from '../../registry/modules/refs.js';
 import { isPublic, mappedLocation, mappingFor, redirected, type Asker } from './mapping.js';
 
-export { isRewritten } from './mapping.js';
-
 export interface RegistrySource {
   readonly address: RegistryModule;
   readonly subdirectory: string;

@@ -5,10 +5,11 @@ import { moduleTreeOf } from '../module-tree.js';
 import type { PinnedVersion, Step, StepContext } from '../step.js';
 import { isPublic, isRewritten } from './mapping.js';
 import { nestedFindings } from './nested.js';
+import { overriddenHosts } from './overridden.js';
 import { providerFindings } from './providers.js';
 import { rewritten, unresolved } from './rewrite.js';
 import { SOURCE_RULES } from './rules.js';
-import { sitesIn, type Site } from './sites.js';
+import { callsIn, sitesOf, type Site } from './sites.js';
 import { pickedByTofu, staying } from './staying.js';
 import type { Verdict } from './verdict.js';
 import { pinOf, versionBefore } from './version-in-use.js';
@@ -17,7 +18,8 @@ export const sources: Step = {
   name: 'sources',
   rules: SOURCE_RULES,
   run(context) {
-    const sites = sitesIn(context);
+    const calls = callsIn(context);
+    const sites = sitesOf(context, calls);
     const judged = sites.flatMap((site) => {
       const verdict = valueOf(verdictOn(context, site));
       return verdict ? [{ site, verdict }] : [];
@@ -41,6 +43,7 @@ export const sources: Step = {
     return {
       findings: [
         ...judged.flatMap(({ verdict }) => verdict.findings),
+        ...overriddenHosts(context, calls, sites),
         ...[...trees].flatMap(([workspace, tree]) => nestedFindings(context, workspace, tree, explained)),
         ...providerFindings(context, trees),
       ],

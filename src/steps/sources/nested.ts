@@ -4,7 +4,7 @@ import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule, type Severity } from '../../core/finding.js';
 import { nameOf } from '../../core/paths.js';
 import { compareVersions } from '../../core/version.js';
-import { installationKeyOf, installedModulesOf, manifestsOf } from '../../estate/installed-modules.js';
+import { installationKeyOf, installedModulesOf, manifestOf } from '../../estate/installed-modules.js';
 import { callsOf, type ModuleCall } from '../../estate/module-calls.js';
 import type { Workspace } from '../../estate/workspace.js';
 import { describeChain, entryOf, isRemoteFile, type ModuleTree } from '../module-tree.js';
@@ -43,7 +43,7 @@ export function nestedFindings(
     const message = `The installed module versions are not known, because ${installed.reason}.`;
     findings.push(
       finding(manifestDamaged, {
-        file: manifestsOf(context.estate, workspace.path)[0] ?? workspace.path,
+        file: manifestOf(context.estate, workspace.path),
         message,
         workspaces: [workspace.path],
       }),
@@ -66,8 +66,7 @@ export function nestedFindings(
       const changesRegistry = isPublic(address) && address.host !== TERRAFORM_REGISTRY;
       const picksAgain = standing === 'replaced' && installation && pinOf({ call }) === undefined;
       if (!context.facts.available || !(changesRegistry || picksAgain)) continue;
-      const earlier = installation && standing === 'replaced' ? { ...installation, host: '' } : installation;
-      const picked = pickedByTofu(context, { call, installation: earlier }, address);
+      const picked = pickedByTofu(context, { call, installation }, address, standing === 'replaced');
       if (picked.kind !== 'found') reported.add(call);
       if (picked.kind === 'absent')
         report(chain, moduleMissing, `calls ${name}, which tofu cannot install as it is used: ${picked.reason}`);

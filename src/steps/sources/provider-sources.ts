@@ -10,9 +10,9 @@ import type { Splice } from '../../core/edit.js';
 import { textOf } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
 import { configurationOf, type Module } from '../../estate/module.js';
-import type { Attribute } from '../../hcl/ast.js';
-import { blocksOf, itemOf, stringOf } from '../../hcl/query.js';
+import { itemOf, stringOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
+import { requiredProvidersIn } from '../locks/requirements.js';
 
 /** Spares most files a closer look. An escape could spell the host too. */
 const MAY_NAME_HOST = /terraform\.io|\\u/i;
@@ -26,17 +26,11 @@ export interface HostedSource {
   readonly withoutHost: Splice;
 }
 
-export function hostedSourcesIn(module: Module): HostedSource[] {
-  return configurationOf(module)
-    .filter(({ text }) => MAY_NAME_HOST.test(text))
-    .flatMap(hostedIn);
-}
-
-export function requiredProvidersIn(document: Document): Attribute[] {
-  return blocksOf(document.body, 'terraform')
-    .flatMap(({ body }) => blocksOf(body, 'required_providers'))
-    .flatMap(({ body }) => body.attributes);
-}
+export const hostedSourcesIn = memoize((module: Module): readonly HostedSource[] =>
+  configurationOf(module)
+    .filter(({ text }) => text.includes('required_providers') && MAY_NAME_HOST.test(text))
+    .flatMap(hostedIn),
+);
 
 const hostedIn = memoize((document: Document): HostedSource[] =>
   requiredProvidersIn(document).flatMap(({ value }): HostedSource[] => {

@@ -3,11 +3,10 @@ import { formatProvider, OPENTOFU_REGISTRY, parseProviderSource, TERRAFORM_REGIS
 import { finding, type Finding } from '../../core/finding.js';
 import { configurationOf, type Module } from '../../estate/module.js';
 import type { Workspace } from '../../estate/workspace.js';
-import { blocksOf, itemOf, stringOf } from '../../hcl/query.js';
-import { requirementsOf } from '../locks/requirements.js';
+import { blocksOf } from '../../hcl/query.js';
+import { requirementsOf, sourceNamed } from '../locks/requirements.js';
 import { describeChain, entryOf, isRemoteFile, type ModuleTree, type ReachedModule } from '../module-tree.js';
 import type { StepContext } from '../step.js';
-import { requiredProvidersIn } from './provider-sources.js';
 import { providerSplit } from './rules.js';
 
 interface Configuration {
@@ -18,16 +17,9 @@ interface Configuration {
 
 /** The first `provider` block for `name`, which is `NAMESPACE/TYPE`, that sets anything. */
 function configurationIn(module: Module, name: string): Configuration | undefined {
-  const documents = configurationOf(module);
-  const declared = new Map(documents.flatMap(requiredProvidersIn).map((entry) => [entry.name, entry.value]));
-  for (const document of documents) {
+  for (const document of configurationOf(module)) {
     for (const { labels, body, start } of blocksOf(document.body, 'provider', 1)) {
-      const [local = ''] = labels;
-      const entry = declared.get(local);
-      const provider = parseProviderSource(
-        (entry && stringOf(itemOf(entry, 'source')?.value)) ?? local,
-        OPENTOFU_REGISTRY,
-      );
+      const provider = parseProviderSource(sourceNamed(module, labels[0] ?? ''), OPENTOFU_REGISTRY);
       if (
         provider &&
         `${provider.namespace}/${provider.type}` === name &&

@@ -1,5 +1,5 @@
 // Reading a module that is not in the estate, through the cache.
-import { isAbsolute, relative, sep } from 'node:path';
+import { isAbsolute, resolve, sep } from 'node:path';
 import { absent, found, unknown, valueOf, type Fact } from '../../core/fact.js';
 import { childOf } from '../../core/paths.js';
 import type { Module } from '../../estate/module.js';
@@ -41,7 +41,8 @@ export function fetchedModule({ estate, facts, view }: StepContext, location: Fa
   const { value } = location;
   const root = value.kind === 'other' && isAbsolute(value.url) ? found(value.url) : facts.get(downloadedPackage(value));
   if (root.kind !== 'found') return root;
-  let directory = relative(estate.tree.root, root.value).split(sep).join('/') || '.';
+  // The tree lists an absolute path afresh. A cache inside the estate was listed before this package was in it.
+  let directory = resolve(root.value).split(sep).join('/');
   for (const part of value.subdirectory.split('/').filter((each) => each !== '')) {
     // `*` steps into the only directory of an archive.
     const entries = estate.tree.entriesIn(directory);

@@ -5,6 +5,7 @@ import { found, PENDING, valueOf, type Fact } from '../../core/fact.js';
 import type { Finding, Fix } from '../../core/finding.js';
 import { listOf } from '../../core/prose.js';
 import { CONFIG_FILE } from '../../core/settings.js';
+import { placeOf } from '../../estate/module-calls.js';
 import type { StepContext } from '../step.js';
 import { toGitSource } from './call-edits.js';
 import { gitSourceOf, type RegistrySource } from './git-source.js';
@@ -12,7 +13,7 @@ import { hostDropped } from './host.js';
 import { mappingFor } from './mapping.js';
 import { moduleArchive, moduleHost, moduleRangePinned, moduleSource, moduleUnresolved } from './rules.js';
 import { differingFrom } from './same-code.js';
-import type { Site } from './sites.js';
+import { sharingVersionWith, type Site } from './sites.js';
 import { staying } from './staying.js';
 import { findingAt, pinnedBy, type Verdict } from './verdict.js';
 import { versionInUse, type VersionInUse } from './version-in-use.js';
@@ -49,6 +50,13 @@ export function rewritten(context: StepContext, site: Site, source: RegistrySour
     if (rest.kind !== 'found') return rest;
     return found({ ...rest.value, findings: [findingAt(site, moduleArchive, { message }), ...rest.value.findings] });
   }
+  const other = sharingVersionWith(context, site);
+  if (other) {
+    const reason = `its version would go, and the source in ${placeOf(other).file} depends on the same line`;
+    return found(
+      unresolved(site, subject, reason, 'Give the workspace with the override file its own copy of the linked file.'),
+    );
+  }
   const written = git.kind === 'found' && git.value.kind === 'git' ? git.value : undefined;
   const compared = written && known && differingFrom(context, site, written.source, known.version);
   if (compared === PENDING) return PENDING;
@@ -73,6 +81,7 @@ export function rewritten(context: StepContext, site: Site, source: RegistrySour
     : `${subject} ${state}.`;
   if (differing.length > 0)
     message += ` Its git source has other code than is installed in ${listOf(differing, 3)}: the tag has moved, or the copy was edited.`;
+  if (compared?.kind === 'unknown') message += ` Its git source was not checked: ${compared.reason}.`;
   const rewrite = findingAt(site, moduleSource, {
     message,
     fix,

@@ -50,7 +50,7 @@ export const moduleHost: Rule = {
   severity: 'warning',
   title: "A module source names HashiCorp's registry",
   reason:
-    'tofu contacts the host that a source names. Without the host, each engine asks its own registry. It is a note when it is only an alternative to the git source.',
+    'tofu contacts the host that a source names. Without the host, each engine asks its own registry. It is a note when it is only an alternative to the git source. A source that an override file replaces gets no fix.',
   example: PINNED_CALL,
   remedy: 'Drop the host with --accept module-host, which then takes the place of the git source.',
 };
@@ -111,7 +111,8 @@ export const manifestDamaged: Rule = {
   reason:
     'It is the only record of which versions ranges stand for, so they are taken as a fresh init would take them.',
   example: '.terraform/modules/modules.json is empty.',
-  remedy: 'Restore the file, delete the stale copies in .terragrunt-cache, or pin the versions that are in use.',
+  remedy:
+    'Restore the file, delete the stale copies in .terragrunt-cache, or pin the versions that are in use. With a TF_DATA_DIR that workspaces share, run in one workspace at a time.',
 };
 
 export const providerHost: Rule = {

@@ -17,7 +17,7 @@ const contentsOf = memoize((module: Module): string =>
 
 /**
  * The workspaces whose installed configuration of `version` is not what `gitSource` has. Absent when the repository
- * lacks the ref, and unknown when it cannot be read.
+ * lacks the tag or commit, and unknown when it cannot be read.
  */
 export function differingFrom(
   context: StepContext,

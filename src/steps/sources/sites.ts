@@ -4,7 +4,14 @@ import { valueOf } from '../../core/fact.js';
 import { directoryOf, joinPath } from '../../core/paths.js';
 import type { Estate } from '../../estate/estate.js';
 import { installationKeyOf, installedModulesOf } from '../../estate/installed-modules.js';
-import { callsOf, placeOf, testCallsOf, type ModuleCall } from '../../estate/module-calls.js';
+import {
+  callsOf,
+  placeOf,
+  testCallsOf,
+  versionArgumentsOf,
+  type Argument,
+  type ModuleCall,
+} from '../../estate/module-calls.js';
 import type { Module, View } from '../../estate/module.js';
 import { atOrigin } from '../../estate/terragrunt/origin.js';
 import { moduleDirectoryOf, withUnitFiles } from '../../estate/terragrunt/root-module.js';
@@ -28,19 +35,49 @@ export interface Site {
   readonly uses: readonly Use[];
 }
 
-/** Those in the directories that this run looks at. A source built from an expression may be a registry's too. */
-export function sitesIn({ estate, view, directories, moving }: StepContext): Site[] {
-  const sites = new Map<string, Site>();
+/** The calls in the directories that this run looks at. */
+export function callsIn({ estate, view, directories, moving }: StepContext): ModuleCall[] {
   // A unit's root has generated files, which no directory holds.
   const roots = moving.filter(({ kind }) => kind === 'terragrunt').map((unit) => ownRootOf(estate, unit, view));
-  for (const module of [...directories.map((directory) => estate.moduleAt(directory, view)), ...roots]) {
-    for (const call of [...callsOf(module), ...testCallsOf(module)].filter(mayNameRegistry)) {
-      const key = keysIn(estate)(call);
-      const uses = remember(usesByView(estate), view, () => usesIn(estate, view)).get(key);
-      remember(sites, key, () => ({ call, uses: uses ?? [{ call, workspace: undefined, installation: undefined }] }));
-    }
+  const modules = [...directories.map((directory) => estate.moduleAt(directory, view)), ...roots];
+  return modules.flatMap(withTestCalls);
+}
+
+function withTestCalls(module: Module): readonly ModuleCall[] {
+  return module.tests.length === 0 ? callsOf(module) : [...callsOf(module), ...testCallsOf(module)];
+}
+
+/** A source built from an expression may be a registry's too. */
+export function sitesOf(context: StepContext, calls: readonly ModuleCall[]): Site[] {
+  const sites = new Map<string, Site>();
+  for (const call of calls.filter(mayNameRegistry)) {
+    const key = keysIn(context.estate)(call);
+    const uses = usesByKey(context).get(key) ?? [{ call, workspace: undefined, installation: undefined }];
+    remember(sites, key, () => ({ call, uses }));
   }
   return [...sites.values()];
+}
+
+/** A call of another source that takes its version from a line of this site: an override file in a workspace that links to it. */
+export function sharingVersionWith(context: StepContext, site: Site): ModuleCall | undefined {
+  const { estate } = context;
+  const lineOf = ({ document, attribute }: Argument): string =>
+    writtenAt(estate, { file: document.path, offset: attribute.start });
+  const all = usesByKey(context);
+  const readers = remember(versionReaders, all, () => {
+    const byLine = new Map<string, Map<string, ModuleCall>>();
+    for (const [key, uses] of all) {
+      for (const call of new Set(uses.map((use) => use.call))) {
+        if (call.version) remember(byLine, lineOf(call.version), () => new Map()).set(key, call);
+      }
+    }
+    return byLine;
+  });
+  const own = keysIn(estate)(site.call);
+  return [...new Set(site.uses.map(({ call }) => call))]
+    .flatMap(versionArgumentsOf)
+    .flatMap((version) => [...(readers.get(lineOf(version)) ?? [])])
+    .find(([key]) => key !== own)?.[1];
 }
 
 /** As much of a workspace's root module as the estate holds: a unit's source may be remote, or a generated file unknown. */
@@ -66,14 +103,22 @@ const keysIn = memoize((estate: Estate) =>
   memoize((call: ModuleCall) => `${stringOf(call.source?.attribute.value) ?? ''} ${writtenAt(estate, placeOf(call))}`),
 );
 
-const usesByView = memoize((_estate: Estate) => new Map<View, ReadonlyMap<string, readonly Use[]>>());
+type UsesByKey = ReadonlyMap<string, readonly Use[]>;
+
+const usesByView = memoize((_estate: Estate) => new Map<View, UsesByKey>());
+/** By the line of a `version`: one call for each site that reads it. */
+const versionReaders = new WeakMap<UsesByKey, ReadonlyMap<string, ReadonlyMap<string, ModuleCall>>>();
+
+function usesByKey({ estate, view }: StepContext): UsesByKey {
+  return remember(usesByView(estate), view, () => usesIn(estate, view));
+}
 
 function usesIn(estate: Estate, view: View): Map<string, Use[]> {
   const uses = new Map<string, Use[]>();
   for (const workspace of estate.workspaces) {
     const installed = valueOf(installedModulesOf(estate, workspace.path));
     const visit = (module: Module, above: readonly ModuleCall[]): void => {
-      for (const call of above.length === 0 ? [...callsOf(module), ...testCallsOf(module)] : callsOf(module)) {
+      for (const call of above.length === 0 ? withTestCalls(module) : callsOf(module)) {
         const chain = [...above, call];
         if (call.target?.kind === 'local' && !above.includes(call)) {
           visit(estate.moduleAt(estate.tree.realPath(joinPath(module.directory, call.target.path)), view), chain);

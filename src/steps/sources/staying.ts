@@ -21,17 +21,21 @@ import { constraintOf, newestAt } from './versions.js';
 
 const FINE: Verdict = { findings: [] };
 
-/** The version that `tofu init` would install. Absent when its registry lacks the one in use, or any that matches. */
+/**
+ * The version that `tofu init` would install. Absent when its registry lacks the one in use, or any that matches.
+ * `reinstalls` says that it discards what is installed, whichever registry that came from.
+ */
 export function pickedByTofu(
   asker: Asker,
   { call, installation }: Omit<Use, 'workspace'>,
   address: RegistryModule,
+  reinstalls = false,
 ): Fact<string> {
   const constraint = constraintOf(call);
   if (constraint.kind !== 'found') return constraint;
   const host = address.host ?? OPENTOFU_REGISTRY;
   const listed = installation && newestAt(asker, host, address, installation.version);
-  if (listed && (listed.kind !== 'found' || installation.host === host)) return listed;
+  if (listed && (listed.kind !== 'found' || (installation.host === host && !reinstalls))) return listed;
   return newestAt(asker, host, address, constraint.value);
 }
 

@@ -32,8 +32,9 @@ export function planMigration(
   opened: OpenedEstate,
   facts = new FactStore(),
   selects = selectionOf(opened.settings),
+  onTerraform?: ReadonlySet<string>,
 ): Promise<Plan> {
-  return makePlan({ ...inputOf(opened, facts), selects });
+  return makePlan({ ...inputOf(opened, facts), selects, onTerraform });
 }
 
 /** The findings alone, with no look-up and no change. */

@@ -13,6 +13,8 @@ export interface PlanInput extends Omit<PassInput, 'moving' | 'unread' | 'stayin
   readonly selects: (path: string) => boolean;
   /** For a scan, which neither shows nor writes a change: `changes` stays empty. */
   readonly findingsOnly?: boolean;
+  /** What `stillOnTerraform` says of all workspaces, from a caller that plans many selections of one estate. */
+  readonly onTerraform?: ReadonlySet<string> | undefined;
 }
 
 /**
@@ -24,7 +26,8 @@ export async function makePlan(input: PlanInput): Promise<Plan> {
   let moving = estate.workspaces.filter(({ path }) => selects(path));
   let unread = estate.directories.filter((path) => estate.readersOf(path).length === 0 && selects(path));
   const unselected = estate.workspaces.filter(({ path }) => !selects(path));
-  const staying = await stillOnTerraform(input, unselected);
+  const onTerraform = input.onTerraform ?? (await stillOnTerraform(input, unselected));
+  const staying = new Set(unselected.map(({ path }) => path).filter((path) => onTerraform.has(path)));
   const blocked = new Set<string>();
   const earlier: Pass[] = [];
 

@@ -31,13 +31,13 @@ function restyled(change) {
   });
 }
 
-/** Collections, versions and commands get an anchor, and a collection that repeats an earlier one becomes its alias. */
+/** Collections and values get an anchor, and a collection that repeats an earlier one becomes its alias. */
 function anchor(document) {
   const seen = new Map();
   let count = 0;
-  visit(document, (key, node, path) => {
-    const isSetting = key === 'value' && isScalar(node) && /version|run|script|image/i.test(path.at(-1).key.value);
-    if (node?.anchor || !(isCollection(node) || isSetting)) return undefined;
+  visit(document, (key, node) => {
+    const isValue = key !== 'key' && isScalar(node) && node.value !== '';
+    if (node?.anchor || !(isCollection(node) || isValue)) return undefined;
     const content = JSON.stringify(node);
     if (isCollection(node) && seen.has(content)) return document.createAlias(seen.get(content));
     node.anchor = `a${count++}`;

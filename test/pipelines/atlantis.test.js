@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { parse } from 'yaml';
-import { migrate, migrated } from './estates.js';
+import { scan } from '../support/plan.js';
+import { estateWith, migrate, migrated } from './estates.js';
 
 const PROJECTS = 'version: 3\nprojects:\n  - dir: envs/dev\n  - dir: envs/prod\n';
 const valuesOf = (text) => parse(text, { merge: true });
@@ -42,6 +43,26 @@ describe('Atlantis projects', () => {
       read('atlantis.yaml'),
       /run: \$\{ATLANTIS_TERRAFORM_DISTRIBUTION\}\$\{ATLANTIS_TERRAFORM_VERSION\} plan/,
     );
+  });
+
+  const withWorkflow = (run) => `${PROJECTS}workflows:\n  default:\n    plan:\n      steps:\n        - run: ${run}\n`;
+
+  it('each name their own workspace, though a workflow binds them', async () => {
+    const { findings } = await scan(await estateWith({ 'atlantis.yaml': withWorkflow('terraform plan') }));
+    assert.deepEqual(
+      findings.filter(({ rule }) => rule.id === 'atlantis-project').map(({ workspaces }) => workspaces),
+      [['envs/dev'], ['envs/prod']],
+    );
+  });
+
+  it('keep the default workflow from running tofu for a project that is waived', async () => {
+    const text = withWorkflow('terraform plan').replace(
+      '  - dir: envs/prod',
+      '  # tofu-migrate: ignore atlantis-project\n$&',
+    );
+    const { read, status } = await migrated({ 'atlantis.yaml': text });
+    assert.deepEqual(status, { 'envs/dev': 'ready', 'envs/prod': 'blocked' });
+    assert.match(read('atlantis.yaml'), /run: \$\{ATLANTIS_TERRAFORM_DISTRIBUTION/);
   });
 
   it('hold all that one glob covers', async () => {

@@ -1,9 +1,9 @@
 // What becomes of one runner: switched whole, or held whole with the reason.
+import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Fix } from '../../core/finding.js';
 import { listOf } from '../../core/prose.js';
 import { positionOf } from '../../core/range.js';
-import { valueOf } from '../../core/fact.js';
-import { isRunByHand } from '../../estate/automation/index.js';
+import { isRunByHand, type Served } from '../../estate/automation/index.js';
 import type { Job } from '../../estate/automation/model.js';
 import type { StepContext } from '../step.js';
 import { terraformMention } from './mentions.js';
@@ -22,8 +22,18 @@ const GUESSES = new Set([terraformMention, manualCaller, unreadablePipeline]);
 
 export function decide(context: StepContext, moves: (workspace: string) => boolean, runner: Runner): Decision {
   const sites = distinct(runner.sites);
-  const reported = ({ rule, file, offset, message }: Site, fix?: Fix): Finding =>
-    finding(rule, { file, offset, message, fix, workspaces: runner.possible });
+  // One runner may have thousands of Atlantis projects, and each speaks for its own workspace.
+  const ownOf = ({ serves, installs }: Site): Served | undefined =>
+    !installs && serves?.known.some(moves) ? serves : undefined;
+  const concernedBy = (site: Site): readonly string[] => (ownOf(site) ?? runner).possible;
+  const reported = (site: Site, fix?: Fix): Finding =>
+    finding(site.rule, {
+      file: site.file,
+      offset: site.offset,
+      message: site.message,
+      fix,
+      workspaces: concernedBy(site),
+    });
   const waived = new Set(sites.filter((site) => context.waives(reported(site))));
   const isOffered = ({ patch, rule }: Site): boolean =>
     patch?.review === true && !context.settings.accept.includes(rule.id);
@@ -33,13 +43,14 @@ export function decide(context: StepContext, moves: (workspace: string) => boole
   const hasInstaller = sites.some(({ installs }) => installs);
   // Without an installer to take away, a line that the user keeps on Terraform holds nothing else.
   const isObstacle = (site: Site): boolean =>
-    !waived.has(site) || (!GUESSES.has(site.rule) && (hasInstaller || patchable.length === 0));
+    !waived.has(site) ||
+    (!GUESSES.has(site.rule) && (hasInstaller || patchable.length === 0 || ownOf(site) !== undefined));
   const obstacle = byHand.find(isObstacle);
   const staying = patchable.every(suitsBothEngines) ? [] : runner.possible.filter((path) => context.stays(path));
 
   const switched = (): Finding[] =>
     patchable.flatMap((site) => {
-      const advice = (site.advice ?? []).map((each) => ({ ...each, workspaces: runner.possible }));
+      const advice = (site.advice ?? []).map((each) => ({ ...each, workspaces: concernedBy(site) }));
       return site.patch?.edits.length ? [reported(site, fixOf(site)), ...advice] : advice;
     });
   const open = byHand.map((site) => reported(site, isOffered(site) ? fixOf(site) : undefined));
@@ -50,8 +61,12 @@ export function decide(context: StepContext, moves: (workspace: string) => boole
       : { findings: open, remaining: sites };
   }
 
+  const stateOf = (site: Site): string => {
+    if (waived.has(site)) return 'is waived';
+    return isOffered(site) ? `waits for --accept ${site.rule.id}` : 'has to be changed by hand';
+  };
   const cause = obstacle
-    ? `${placeOf(context, obstacle)} ${waived.has(obstacle) ? 'is waived' : isOffered(obstacle) ? `waits for --accept ${obstacle.rule.id}` : 'has to be changed by hand'}`
+    ? `${placeOf(context, obstacle)} ${stateOf(obstacle)}`
     : `${listOf(staying)} ${staying.length === 1 ? 'stays' : 'stay'} on Terraform`;
   const edits = patchable.flatMap(({ patch }) => patch?.edits ?? []);
   const anyway: Fix | undefined =
@@ -61,7 +76,8 @@ export function decide(context: StepContext, moves: (workspace: string) => boole
   const blocker = heldRunner(
     context,
     moves,
-    runner,
+    // Once the workspace of a waived project stays, the next pass finds what the others can still do.
+    { ...runner, ...(obstacle && waived.has(obstacle) && ownOf(obstacle)) },
     obstacle ?? runner.sites[0],
     `is held on Terraform, because ${cause}`,
     anyway,
@@ -70,14 +86,7 @@ export function decide(context: StepContext, moves: (workspace: string) => boole
   if (isForced) return { findings: [blocker, ...switched(), ...open], remaining: byHand };
   const held = patchable
     .filter(({ patch }) => patch?.edits.length)
-    .map(({ file, offset }) =>
-      finding(pipelineHeld, {
-        file,
-        offset,
-        workspaces: runner.possible,
-        message: `This is held on Terraform, because ${cause}.`,
-      }),
-    );
+    .map((site) => reported({ ...site, rule: pipelineHeld, message: `This is held on Terraform, because ${cause}.` }));
   return { findings: [...(blocker ? [blocker] : []), ...open, ...held], remaining: sites };
 }
 

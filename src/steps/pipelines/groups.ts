@@ -3,6 +3,7 @@ import type { Settings } from '../../core/settings.js';
 import { isRunByHand } from '../../estate/automation/index.js';
 import type { Job } from '../../estate/automation/model.js';
 import type { Estate } from '../../estate/estate.js';
+import { filesRunIn } from './mentions.js';
 import { partition } from './partition.js';
 import { plansSomewhere } from './runners.js';
 import { suitsBothEngines } from './site.js';
@@ -30,7 +31,7 @@ export function runnerGroupsOf(estate: Estate, settings: Settings): string[][] {
     for (const key of keys) join(key, first);
   };
 
-  for (const { known, sites } of survey(scope)) if (!sites.every(suitsBothEngines)) bind([known]);
+  for (const { known, sites } of survey(scope, filesRunIn(scope))) if (!sites.every(suitsBothEngines)) bind([known]);
   // Terragrunt and Atlantis workflows can select the engine for each workspace.
   const planningIn = memoize((job: Job) =>
     job.isAtlantisWorkflow ? [] : job.commands.filter((each) => each.program !== 'terragrunt' && plansSomewhere(each)),

@@ -20,7 +20,13 @@ export const pipelines: Step = {
   rules: [
     ...new Set([
       ...PATCHERS.flatMap(({ rules }) => rules),
-      ...[versionFile, runnerHeld, pipelineHeld, manualInstaller, manualCaller, unseenInstaller, terraformMention],
+      versionFile,
+      runnerHeld,
+      pipelineHeld,
+      manualInstaller,
+      manualCaller,
+      unseenInstaller,
+      terraformMention,
     ]),
   ],
   run(context) {

@@ -139,8 +139,15 @@ const startedIn = memoize(({ commands }: Automation) => {
   return groupBy(started, ({ path }) => nameOf(path));
 });
 
+/** The files in which a mention could hold a job. */
+export function filesRunIn({ estate, automation }: Scope): string[] {
+  const started = startedIn(automation);
+  const own = new Set(automation.files.map(({ path }) => path));
+  return estate.tree.files.filter((path) => own.has(path) || started.has(nameOf(path)));
+}
+
 /** `sites` are reported already, so their lines are not. A mention that a job is shown to run holds that job. */
-export function mentionSites({ estate, automation }: Scope, sites: readonly Site[]): Site[] {
+export function mentionSites({ estate, automation }: Scope, sites: readonly Site[], files: readonly string[]): Site[] {
   const places = sites.flatMap(({ file, offset, patch }) => [
     { file, offset },
     ...(patch?.edits ?? []).map((edit) => ({ file: edit.file, offset: edit.kind === 'splice' ? edit.start : 0 })),
@@ -153,7 +160,7 @@ export function mentionSites({ estate, automation }: Scope, sites: readonly Site
       .filter(({ path }) => `/${file}`.endsWith(`/${path}`))
       .map(({ job }) => job);
 
-  return estate.tree.files.flatMap((file) => {
+  return files.flatMap((file) => {
     const known = parsed.get(file);
     const isSearched = known ? !known.problem : SEARCHED.test(file) && !PROSE_FILE.test(file);
     const source = isSearched && estate.tree.realPath(file) === file ? valueOf(estate.tree.read(file)) : undefined;

@@ -72,6 +72,14 @@ export function mayServe(workspaces: readonly string[]): Served {
   return { known: [], possible: workspaces };
 }
 
+const workspaceSetOf = memoize((estate: Estate): ReadonlySet<string> => new Set(everyWorkspace(estate)));
+
+/** For a setting that names directories. If none is a workspace, it is not understood, and may serve any. */
+export function servedIn(estate: Estate, directories: readonly string[]): Served {
+  const known = directories.filter((directory) => workspaceSetOf(estate).has(directory));
+  return known.length > 0 ? { known, possible: known } : mayServe(everyWorkspace(estate));
+}
+
 export const everyWorkspace = memoize(({ workspaces }: Estate): readonly string[] =>
   workspaces.map(({ path }) => path),
 );

@@ -2,8 +2,8 @@ import { groupBy } from '../../core/collections.js';
 import { inTextOrder, type Edit } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { leavesEstate } from '../../core/paths.js';
-import { automationOf } from '../../estate/automation/index.js';
 import type { Settings } from '../../core/settings.js';
+import { automationOf } from '../../estate/automation/index.js';
 import type { Estate } from '../../estate/estate.js';
 import { mentionSites } from './mentions.js';
 import { manualCaller } from './rules.js';
@@ -16,8 +16,8 @@ export function scopeOf(estate: Estate, settings: Settings, stays: Scope['stays'
   return { estate, settings, stays, automation: automationOf(estate) };
 }
 
-/** Every runner that still selects Terraform. */
-export function survey(scope: Scope): Runner[] {
+/** Every runner that still selects Terraform. `searched` are the files in which to look for calls that no parser sees. */
+export function survey(scope: Scope, searched = scope.estate.tree.files): Runner[] {
   const broken = new Set(scope.automation.files.filter(({ problem }) => problem).map(({ path }) => path));
   const writable = (site: Site): Site[] => {
     const files = site.patch?.edits.map(({ file }) => file) ?? [];
@@ -30,7 +30,7 @@ export function survey(scope: Scope): Runner[] {
     return [hazard ? byHand(site, hazard.why) : site];
   };
   const sites = PATCHERS.flatMap((patcher) => patcher.sitesIn(scope)).flatMap(writable);
-  return runnersOf(scope, [...sites, ...mentionSites(scope, sites)]).map(withoutClashes);
+  return runnersOf(scope, [...sites, ...mentionSites(scope, sites, searched)]).map(withoutClashes);
 }
 
 function hazardAt({ estate }: Scope, edit: Edit): Hazard | undefined {

@@ -19,9 +19,10 @@ import {
 } from '../../../formats/data.js';
 import type { Estate } from '../../../estate/estate.js';
 import { manualCaller } from '../rules.js';
-import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
+import { everyWorkspace, mayServe, patchOf, servedIn, type Patcher, type Scope, type Site } from '../site.js';
 import { renovateHintAt } from '../versions.js';
 import { atlantisTooOld, atlantisVersion, serverVersionOf, tooOld, versionAdvice } from './atlantis-version.js';
+import { isTerraform } from './commands.js';
 
 const atlantisProject: Rule = {
   id: 'atlantis-project',
@@ -70,13 +71,10 @@ export const atlantisProjects: Patcher = {
 };
 
 function projectsOf({ estate, stays }: Scope, { path, documents: [root] }: AutomationFile): Project[] {
-  const all = everyWorkspace(estate);
-  const isWorkspace = new Set(all);
   return itemsAt(root, 'projects').flatMap((node) => {
     const written = scalarAt(node, 'dir')?.text;
     if (written === undefined || node.kind !== 'mapping') return [];
-    const known = directoriesNamedBy(path, written, all).filter((each) => isWorkspace.has(each));
-    const serves = known.length > 0 ? { known, possible: known } : mayServe(all);
+    const serves = servedIn(estate, directoriesNamedBy(path, written, everyWorkspace(estate)));
     return [{ node, serves, stays: serves.possible.some(stays) }];
   });
 }
@@ -84,6 +82,10 @@ function projectsOf({ estate, stays }: Scope, { path, documents: [root] }: Autom
 export function isOpenTofuRelease(written: string): boolean {
   const version = written.replace(/^v/, '');
   return isKnownRelease(version) || atLeast(version, NEWEST_KNOWN);
+}
+
+function workflowOf(project: Mapping): string {
+  return scalarAt(project, 'workflow')?.text ?? 'default';
 }
 
 function isSwitched(node: Mapping): boolean {
@@ -98,7 +100,10 @@ function sitesOf(scope: Scope, file: AutomationFile): Site[] {
   const projects = projectsOf(scope, file);
   const staying = projects.filter((project) => project.stays && !isSwitched(project.node));
   const heirsOf = heirsAmong(staying);
-  const busyWorkflows = new Set(staying.map(({ node }) => scalarAt(node, 'workflow')?.text));
+  // A workflow's own calls become tofu only when all of its projects move, and then they have to change with it.
+  const calling = file.jobs.filter(({ commands }) => commands.some((command) => isTerraform(scope, command)));
+  const binding = new Set(calling.flatMap(({ names }) => names));
+  for (const { node } of staying) binding.delete(workflowOf(node));
   const advice = [...versionAdvice(server, path), ...cacheAdvice(path, staying, target)];
 
   const sites = projects.flatMap((project): Site[] => {
@@ -123,7 +128,7 @@ function sitesOf(scope: Scope, file: AutomationFile): Site[] {
     );
     const isOverwritten = version && splices.some(({ start }) => start === version.start);
     const hints = isOverwritten ? renovateHintAt(path, text, version.start) : [];
-    const workflow = scalarAt(node, 'workflow')?.text;
+    const workflow = workflowOf(node);
     const possible =
       unpinnable.length > 0
         ? sortedUnique([project, ...unpinnable].flatMap((each) => each.serves.possible))
@@ -134,7 +139,7 @@ function sitesOf(scope: Scope, file: AutomationFile): Site[] {
       message: 'This Atlantis project does not pin an OpenTofu release.',
       serves: { known: serves.known, possible },
       patch: patchOf(path, `Run OpenTofu ${target}`, [...splices, ...pins], hints),
-      ties: workflow === undefined || busyWorkflows.has(workflow) ? [] : [`atlantis workflow ${workflow}`],
+      ties: binding.has(workflow) ? [`atlantis workflow ${workflow}`] : [],
       advice,
     };
     return [site, ...autoplan];

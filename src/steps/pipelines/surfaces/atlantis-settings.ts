@@ -10,6 +10,7 @@ import { chartVersionAt, isHelmValues } from './atlantis-version.js';
 
 export const VERSION = 'default-tf-version';
 const MARKERS = [VERSION, 'repo-allowlist', 'atlantis-url'];
+const MAY_CONFIGURE = /(allow|white)list|atlantis[-_]?url|repoConfig|default[-_]?tf|chart/i;
 const HELM_KEYS: Partial<Record<string, string>> = {
   [VERSION]: 'defaultTFVersion',
   'default-tf-distribution': 'defaultTFDistribution',
@@ -49,7 +50,7 @@ function inMapping(text: string, node: Mapping, keyFor: (setting: string) => str
 }
 
 export function configuredIn(file: AutomationFile): Server[] {
-  if (file.kind !== 'manifest' && file.kind !== 'atlantis') return [];
+  if ((file.kind !== 'manifest' && file.kind !== 'atlantis') || !MAY_CONFIGURE.test(file.text)) return [];
   const outer = file.documents.flatMap(mappingsIn);
   const embedded = outer
     .flatMap(({ entries }) => entries)

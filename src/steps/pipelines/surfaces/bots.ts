@@ -1,14 +1,13 @@
 // Update bots rewrite lock files, so they have to ask the registry that the lock names.
-import { valueOf } from '../../../core/fact.js';
 import type { Rule } from '../../../core/finding.js';
 import { pathMatcher } from '../../../core/globs.js';
-import { joinPath } from '../../../core/paths.js';
 import { addItem, addProperty, overwrite } from '../../../formats/data-edit.js';
 import { itemsAt, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { parseJsonData } from '../../../formats/json.js';
 import { parseYamlFile, withoutAnchors } from '../../../formats/yaml.js';
 import type { TextFile } from '../../../tree/text-file.js';
 import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
+import { sitesInFiles } from './settings-files.js';
 
 const updateBot: Rule = {
   id: 'update-bot',
@@ -27,17 +26,11 @@ const PACKAGE_RULE =
 
 export const bots: Patcher = {
   rules: [updateBot],
-  sitesIn(scope) {
-    const { tree } = scope.estate;
-    const paths = ['.', '.github', '.gitlab'].flatMap((directory) =>
-      tree.filesIn(directory).map((name) => joinPath(directory, name)),
-    );
-    return paths.flatMap((path) => {
-      const read = RENOVATE.test(path) ? renovate : DEPENDABOT.test(path) ? dependabot : undefined;
-      const source = read && valueOf(tree.read(path));
-      return source ? read(scope, source) : [];
-    });
-  },
+  sitesIn: (scope) =>
+    sitesInFiles(scope, [
+      [RENOVATE, renovate],
+      [DEPENDABOT, dependabot],
+    ]),
 };
 
 function dependabot({ estate }: Scope, source: TextFile): Site[] {

@@ -11,6 +11,7 @@ import { images } from './images.js';
 import { installers } from './installers.js';
 import { platforms } from './platforms.js';
 import { preCommit } from './pre-commit.js';
+import { spacelift } from './spacelift.js';
 import { unreadable } from './unreadable.js';
 import { vendors } from './vendors.js';
 
@@ -28,5 +29,6 @@ export const PATCHERS: readonly Patcher[] = [
   preCommit,
   bots,
   platforms,
+  spacelift,
   unreadable,
 ];

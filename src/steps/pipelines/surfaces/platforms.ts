@@ -1,21 +1,20 @@
-// Digger, Atmos, Terramate and Spacelift: each selects the engine with a setting or two.
+// Digger, Atmos and Terramate: each selects the engine with a setting or two.
 import type { Splice } from '../../../core/edit.js';
-import { valueOf } from '../../../core/fact.js';
 import type { Rule } from '../../../core/finding.js';
 import { directoryOf, isWithin, joinPath } from '../../../core/paths.js';
-import { configurationOf } from '../../../estate/module.js';
 import type { Served } from '../../../estate/automation/index.js';
-import { overwrite, setEntries } from '../../../formats/data-edit.js';
-import { entriesOf, entryOf, itemsAt, nodeAt, scalarAt, type DataNode } from '../../../formats/data.js';
-import { parseYaml } from '../../../formats/yaml.js';
-import { editBody, keepAligned } from '../../../hcl/edit.js';
-import { parseNative } from '../../../hcl/native.js';
-import { attributeOf, blocksOf, keyOf, stringAttribute, stringOf } from '../../../hcl/query.js';
-import { expressionsIn } from '../../../hcl/walk.js';
 import { isEngineArgument } from '../../../estate/automation/wrappers.js';
+import type { Estate } from '../../../estate/estate.js';
+import { setEntries } from '../../../formats/data-edit.js';
+import { itemsAt, nodeAt, scalarAt, type DataNode } from '../../../formats/data.js';
 import { passageAt } from '../../../formats/passage.js';
-import { unreadablePipeline } from '../rules.js';
-import { everyWorkspace, mayServe, patchOf, type Patcher, type Scope, type Site } from '../site.js';
+import { keepAligned } from '../../../hcl/edit.js';
+import { parseNative } from '../../../hcl/native.js';
+import { keyOf, stringOf } from '../../../hcl/query.js';
+import { expressionsIn } from '../../../hcl/walk.js';
+import type { TextFile } from '../../../tree/text-file.js';
+import { everyWorkspace, mayServe, patchOf, servedIn, type Patcher, type Scope, type Site } from '../site.js';
+import { inYaml, sitesInFiles, unparsed } from './settings-files.js';
 
 const platformSetting: Rule = {
   id: 'platform-setting',
@@ -26,68 +25,25 @@ const platformSetting: Rule = {
   remedy: 'The fix sets opentofu: true for Digger, command: tofu for Atmos, and the commands of Terramate scripts.',
 };
 
-const spaceliftStack: Rule = {
-  id: 'spacelift-stack',
-  severity: 'warning',
-  leftover: true,
-  title: 'A Spacelift stack runs Terraform',
-  reason:
-    'The stack may run code from another repository, and changing its resource shows as a change in the next plan, so the fix needs review.',
-  example: 'resource "spacelift_stack" "prod" {\n  terraform_version = "1.5.7"\n}',
-  remedy: 'Accept the fix, which sets terraform_workflow_tool to OPEN_TOFU and the version to the target.',
-};
-
-type Reader = (scope: Scope, file: string, text: string) => Site[];
-
-const READERS: readonly (readonly [RegExp, Reader])[] = [
-  [/(^|\/)digger\.ya?ml$/, inYaml(digger)],
-  [/(^|\/)\.?atmos\.ya?ml$/, inYaml(atmos)],
-  [/(^|\/)\.spacelift\/config\.ya?ml$/, inYaml(spaceliftConfig)],
-  [/\.tm(\.hcl)?$/, terramate],
-];
-const ANY = new RegExp(READERS.map(([{ source }]) => source).join('|'));
-
 export const platforms: Patcher = {
-  rules: [platformSetting, spaceliftStack],
-  sitesIn(scope) {
-    const { tree } = scope.estate;
-    const settings = tree.files
-      .filter((file) => ANY.test(file))
-      .flatMap((file) => {
-        const text = valueOf(tree.read(file))?.text;
-        return text === undefined ? [] : (READERS.find(([paths]) => paths.test(file))?.[1](scope, file, text) ?? []);
-      });
-    return [...settings, ...spaceliftResources(scope)];
-  },
+  rules: [platformSetting],
+  sitesIn: (scope) =>
+    sitesInFiles(scope, [
+      [/(^|\/)digger\.ya?ml$/, inYaml(digger)],
+      [/(^|\/)\.?atmos\.ya?ml$/, inYaml(atmos)],
+      [/\.tm(\.hcl)?$/, terramate],
+    ]),
 };
 
-function unparsed(file: string, { offset = 0, message }: { offset?: number | undefined; message: string }): Site[] {
-  return [
-    {
-      rule: unreadablePipeline,
-      file,
-      offset,
-      ties: [],
-      message: `This file may select Terraform, and is left as it is because it does not parse: ${message.replace(/\.$/, '')}.`,
-    },
-  ];
-}
-
-function inYaml(read: (scope: Scope, file: string, text: string, root: DataNode | undefined) => Site[]): Reader {
-  return (scope, file, text) => {
-    const { documents, problem } = parseYaml(text);
-    return problem ? unparsed(file, problem) : read(scope, file, text, documents[0]);
-  };
-}
-
-function below({ estate }: Scope, directory: string, exactly = false): Served {
-  const all = everyWorkspace(estate);
-  const known = all.filter((path) => (exactly ? path === directory : isWithin(directory, path)));
-  return known.length > 0 ? { known, possible: known } : mayServe(all);
+function servedBelow(estate: Estate, directory: string): Served {
+  return servedIn(
+    estate,
+    everyWorkspace(estate).filter((path) => isWithin(directory, path)),
+  );
 }
 
 /** One action installs the engine for all projects, so they change together with it. */
-function digger(scope: Scope, file: string, text: string, root: DataNode | undefined): Site[] {
+function digger(scope: Scope, { path: file, text }: TextFile, root: DataNode | undefined): Site[] {
   const jobs = scope.automation.jobs.filter((job) => job.file.path === file);
   return [...itemsAt(root, 'projects'), ...itemsAt(root, 'generate_projects', 'blocks')].flatMap((project) => {
     if (
@@ -99,7 +55,7 @@ function digger(scope: Scope, file: string, text: string, root: DataNode | undef
     const serves =
       directory === undefined
         ? mayServe(everyWorkspace(scope.estate))
-        : below(scope, joinPath(directoryOf(file), directory), true);
+        : servedIn(scope.estate, [joinPath(directoryOf(file), directory)]);
     const patch = patchOf(file, 'Run OpenTofu', setEntries(text, project, [['opentofu', 'true']], 'dir'));
     return [
       {
@@ -115,7 +71,7 @@ function digger(scope: Scope, file: string, text: string, root: DataNode | undef
   });
 }
 
-function atmos(scope: Scope, file: string, text: string, root: DataNode | undefined): Site[] {
+function atmos(scope: Scope, { path: file, text }: TextFile, root: DataNode | undefined): Site[] {
   const settings = nodeAt(root, 'components', 'terraform');
   if (settings?.kind !== 'mapping' || !/(^|\/)terraform[^/]*$/.test(scalarAt(settings, 'command')?.text ?? 'terraform'))
     return [];
@@ -132,7 +88,7 @@ function atmos(scope: Scope, file: string, text: string, root: DataNode | undefi
       offset: settings.start,
       message: 'Atmos runs terraform for these components.',
       patch,
-      serves: below(scope, directory),
+      serves: servedBelow(scope.estate, directory),
       ties: jobsRunning(scope, 'atmos'),
     },
   ];
@@ -143,7 +99,7 @@ function jobsRunning({ automation }: Scope, program: string): Site['ties'] {
   return automation.jobs.filter((job) => runners.size > 0 && automation.reachOf(job).some((each) => runners.has(each)));
 }
 
-function terramate(scope: Scope, file: string, text: string): Site[] {
+function terramate(scope: Scope, { path: file, text }: TextFile): Site[] {
   if (!/"terraform"|terraform_plan_file/.test(text)) return [];
   const parsed = parseNative(text);
   if (!parsed.ok) return unparsed(file, parsed.problem);
@@ -170,78 +126,8 @@ function terramate(scope: Scope, file: string, text: string): Site[] {
       offset: first.start,
       message: 'These Terramate scripts run terraform.',
       patch,
-      serves: below(scope, directoryOf(file)),
+      serves: servedBelow(scope.estate, directoryOf(file)),
       ties: jobsRunning(scope, 'terramate'),
     },
   ];
-}
-
-function spaceliftSite(
-  scope: Scope,
-  file: string,
-  offset: number,
-  splices: readonly Splice[],
-  root: string | undefined,
-): Site {
-  const jobs = scope.automation.jobs.filter((job) => job.file.path === file);
-  const { possible } =
-    root === undefined ? mayServe(everyWorkspace(scope.estate)) : below(scope, joinPath('.', root), true);
-  const patch = { ...patchOf(file, `Run OpenTofu ${scope.settings.target}`, splices), review: true };
-  return {
-    rule: spaceliftStack,
-    file,
-    offset,
-    message: 'This Spacelift stack runs Terraform.',
-    patch,
-    serves: mayServe(possible),
-    plans: true,
-    ties: jobs,
-  };
-}
-
-/** Unlike the resource, this file has a version key for each engine, and without OpenTofu's the newest is run. */
-function spaceliftConfig(scope: Scope, file: string, text: string, root: DataNode | undefined): Site[] {
-  const defaults = nodeAt(root, 'stack_defaults');
-  const workspaces = new Set(everyWorkspace(scope.estate));
-  return [defaults, ...entriesOf(nodeAt(root, 'stacks')).map(({ value }) => value)].flatMap((stack) => {
-    const setting = (key: string): string | undefined => (scalarAt(stack, key) ?? scalarAt(defaults, key))?.text;
-    const version = entryOf(stack, 'terraform_version');
-    const directory = stack === defaults ? undefined : (setting('project_root') ?? '.');
-    // A stack without a version may belong to another vendor, unless it runs a workspace.
-    const isTerraform = version !== undefined || (directory !== undefined && workspaces.has(joinPath('.', directory)));
-    if (stack?.kind !== 'mapping' || !isTerraform || /OPEN_TOFU|CUSTOM/.test(setting('terraform_workflow_tool') ?? ''))
-      return [];
-    const renamed = version?.merged || entryOf(stack, 'opentofu_version') ? undefined : version?.key;
-    const splices = [
-      ...(renamed ? [overwrite(renamed, 'opentofu_version')] : []),
-      ...setEntries(text, stack, [
-        [renamed?.text ?? 'opentofu_version', scope.settings.target],
-        ['terraform_workflow_tool', 'OPEN_TOFU'],
-      ]),
-    ];
-    const site = spaceliftSite(scope, file, stack.start, splices, setting('project_root'));
-    // Stacks inherit from each other through anchors, so the file changes as one.
-    return [{ ...site, ties: [...site.ties, file] }];
-  });
-}
-
-function spaceliftResources(scope: Scope): Site[] {
-  const { estate, settings } = scope;
-  const documents = estate.directories.flatMap((directory) => configurationOf(estate.moduleAt(directory, 'tofu')));
-  return documents
-    .filter(({ text }) => text.includes('spacelift_stack'))
-    .flatMap((document) =>
-      blocksOf(document.body, 'resource', 2).flatMap(({ labels: [type], body, start }) => {
-        const tool = attributeOf(body, 'terraform_workflow_tool');
-        const isOther = body.blocks.some((block) =>
-          /^(pulumi|cloudformation|kubernetes|ansible|terragrunt|opentofu)$/.test(block.type),
-        );
-        if (type !== 'spacelift_stack' || isOther || (tool && stringOf(tool.value) !== 'TERRAFORM_FOSS')) return [];
-        const splices = editBody(document, body, [
-          { set: 'terraform_version', value: settings.target },
-          { set: 'terraform_workflow_tool', value: 'OPEN_TOFU' },
-        ]);
-        return [spaceliftSite(scope, document.path, start, splices, stringAttribute(body, 'project_root'))];
-      }),
-    );
 }

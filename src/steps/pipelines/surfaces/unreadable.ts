@@ -6,6 +6,7 @@ import { unreadablePipeline } from '../rules.js';
 import { siteIn, type Patcher, type Site } from '../site.js';
 
 const SETS_AN_ENGINE = /terraform_version|default-?_?tf[-_]?version|\bterraform +(init|plan|apply)\b/i;
+const COMMAND_LINE = new RegExp(`terraform +${ENGINE_ARGUMENT}`);
 const BY_NAME = new RegExp(SURFACES.map(({ paths }) => paths.source).join('|'));
 
 export const unreadable: Patcher = {
@@ -19,29 +20,23 @@ export const unreadable: Patcher = {
       const message = `This file seems to run Terraform, and is left as it is because it does not parse: ${problem.message.replace(/\.$/, '')}.`;
       return [{ rule: unreadablePipeline, file: path, offset: problem.offset, message, ties: jobs }];
     });
-    const undecoded = tree.files.flatMap((file): Site[] => {
-      const read = BY_NAME.test(file) ? tree.read(file) : undefined;
-      if (read?.kind !== 'unknown') return [];
-      return [
-        {
-          rule: unreadablePipeline,
-          file,
-          offset: 0,
-          ties: [],
-          message: `This file might run Terraform, and cannot be read: ${read.reason}.`,
-        },
-      ];
-    });
+    const undecoded = tree.files
+      .filter((file) => BY_NAME.test(file))
+      .flatMap((file) => {
+        const read = tree.read(file);
+        return read.kind === 'unknown' ? [undecodedSite(file, read.reason)] : [];
+      });
     return [...broken, ...undecoded];
   },
 };
 
+export function undecodedSite(file: string, reason: string): Site {
+  const message = `This file might run Terraform, and cannot be read: ${reason}.`;
+  return { rule: unreadablePipeline, file, offset: 0, ties: [], message };
+}
+
 function unparsedScriptOf(job: Job): Site[] {
-  if (
-    !job.problem ||
-    !job.scripts.some(({ text }) => new RegExp(String.raw`terraform +${ENGINE_ARGUMENT}`).test(text.text))
-  )
-    return [];
+  if (!job.problem || !job.scripts.some(({ text }) => COMMAND_LINE.test(text.text))) return [];
   const message = `This script seems to run Terraform, and its job is left as it is because it does not parse as shell: ${job.problem.message}.`;
   return [siteIn(job, unreadablePipeline, job.problem.offset, { message })];
 }

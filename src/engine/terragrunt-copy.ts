@@ -1,38 +1,59 @@
 // What the driver reads and changes in the private copy of a unit.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
-import { join, sep } from 'node:path';
+import { dirname, join, sep } from 'node:path';
 import { applySplices, type Splice } from '../core/edit.js';
+import { valueOf } from '../core/fact.js';
 import { Code, editBody, type Source } from '../hcl/edit.js';
 import { parseJson } from '../hcl/json.js';
 import { parseNative } from '../hcl/native.js';
-import { attributeOf, blocksOf } from '../hcl/query.js';
+import { attributeOf, blocksOf, booleanOf, stringOf } from '../hcl/query.js';
+import { decode, encode } from '../tree/text-file.js';
 import type { Site } from './driver.js';
 
-/** Does nothing to a file that is missing or broken, or that a link leads to from outside the copy. */
+/** False when the file is missing or broken, or needs a change and its directory lies outside the copy. */
 function rewrite({ root }: Site, path: string, splicesFor: (source: Source) => Splice[]): boolean {
-  if (!fs.existsSync(path) || !fs.realpathSync(path).startsWith(root + sep)) return false;
-  const text = fs.readFileSync(path, 'latin1').replace(/^\xef\xbb\xbf/, '');
+  const file = fs.existsSync(path) ? valueOf(decode(path, fs.readFileSync(path), 0)) : undefined;
+  if (!file) return false;
+  const { text } = file;
   const parsed = path.endsWith('.json') ? parseJson(text) : parseNative(text);
   if (!parsed.ok) return false;
   const splices = splicesFor({ text, ...parsed });
   if (splices.length === 0) return true;
+  if (
+    !fs
+      .realpathSync(dirname(path))
+      .concat(sep)
+      .startsWith(root + sep)
+  )
+    return false;
   // A new file, since the old one may be read-only, or shared with other units through a link.
   fs.rmSync(path);
-  fs.writeFileSync(path, applySplices(text, splices), 'latin1');
+  fs.writeFileSync(path, encode({ ...file, text: applySplices(text, splices) }));
   return true;
 }
 
-/** Terragrunt fills gaps in real outputs with mocks and does not say so. Without that, such a plan fails instead. */
-export function stopMergingMocks(site: Site, file: string): void {
+/**
+ * Terragrunt fills gaps in real outputs with mocks and does not say so. Without that, such a plan fails instead. False
+ * when the file may still merge them.
+ */
+export function stopMergingMocks(site: Site, file: string): boolean {
   const settings = Object.entries({
     mock_outputs_merge_strategy_with_state: 'no_merge',
     mock_outputs_merge_with_state: false,
   });
-  rewrite(site, file, (source) =>
+  if (!fs.existsSync(file) || !fs.readFileSync(file).includes('mock_outputs_merge')) return true;
+  return rewrite(site, file, (source) =>
     blocksOf(source.body, 'dependency', 1).flatMap(({ body }) => {
-      const changes = settings.flatMap(([name, value]) => (attributeOf(body, name) ? [{ set: name, value }] : []));
-      return editBody(source, body, changes);
+      const merging = settings.filter(([name, off]) => {
+        const value = attributeOf(body, name)?.value;
+        return value && (booleanOf(value) ?? stringOf(value)) !== off;
+      });
+      return editBody(
+        source,
+        body,
+        merging.map(([name, value]) => ({ set: name, value })),
+      );
     }),
   );
 }

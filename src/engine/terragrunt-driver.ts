@@ -1,6 +1,6 @@
 // Runs a unit through the real Terragrunt, from a cold cache.
 import fs from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { remember } from '../core/collections.js';
 import type { Driver, RunOptions, Site } from './driver.js';
 import { failed, type Ran } from './subprocess.js';
@@ -59,7 +59,12 @@ export function terragruntDriver(unit: UnitOutline): Driver {
       if (!generated.ok) return generated;
     }
     const files = [join(site.directory, unit.fileName), ...unit.includes.map((file) => join(site.root, file))];
-    for (const file of unit.hasDependencies ? files : []) stopMergingMocks(site, file);
+    const merging = unit.hasDependencies ? files.find((file) => !stopMergingMocks(site, file)) : undefined;
+    if (merging !== undefined) {
+      return failed(
+        `${relative(site.root, merging)} merges mock outputs into real ones, which cannot be turned off in a file that lies outside the estate or does not parse. Run on a directory that holds it.`,
+      );
+    }
     setups.set(site, setup);
 
     const ran = await forUnit(site, setup, args, options);

@@ -10,8 +10,16 @@ export function dialectOf(help: string): Dialect {
 }
 
 // Each could run other units, write outside the copy, create a bucket, hide the warning about mocks, or garble output.
-const WITHHELD =
-  /^(TG|TERRAGRUNT)_(ALL|GRAPH|FILTER.*|WORKING_DIR|DOWNLOAD(_DIR)?|TF_?PATH|BACKEND_BOOTSTRAP|.*AUTO_INIT|.*LOG.*|.*DEBUG|.*OUT_DIR|REPORT_.+|STRICT_(MODE|CONTROL)|PROVIDER_CACHE.*|.*OUTPUT_FROM_STATE)$/i;
+// They are named exactly, since people give their own variables these prefixes too, and read them with `get_env`.
+const WITHHELD = new RegExp(
+  `^(TG|TERRAGRUNT)_(${[
+    'ALL|GRAPH|FILTER(S_FILE|_AFFECTED|_ALLOW_DESTROY)?',
+    'WORKING_DIR|DOWNLOAD(_DIR)?|(JSON_)?OUT_DIR|REPORT_(FILE|FORMAT|SCHEMA_FILE)|DEBUG(_INPUTS)?|INPUTS_DEBUG',
+    'TF_?PATH|BACKEND_BOOTSTRAP|(NO_)?AUTO_INIT|STRICT_(MODE|CONTROL)|PROVIDER_CACHE(_\\w+)?|\\w*OUTPUT_FROM_STATE',
+    'LOG_(LEVEL|DISABLE|(CUSTOM_)?FORMAT|SHOW_ABS_PATHS)|(TF_)?JSON_LOG|DISABLE_LOG_FORMATTING',
+  ].join('|')})$`,
+  'i',
+);
 
 export interface Choices {
   readonly downloadDirectory?: string | undefined;

@@ -78,6 +78,12 @@ describe('discovering Terragrunt units', () => {
     assert.equal(estate.workspaces[0].lockFile, 'module/.terraform.lock.hcl');
   });
 
+  it('takes for a unit one that has been run and generates all of its configuration', async () => {
+    const text = 'generate "main" {\n  path     = "main.tf"\n  contents = "provider \\"null\\" {}"\n}\n';
+    const estate = await estateOf({ 'a/terragrunt.hcl': text, 'a/.terraform.lock.hcl': '', 'b/terragrunt.hcl': text });
+    assert.deepEqual(pathsIn(estate), ['a']);
+  });
+
   it('never runs a command, and keeps what is known around an unknown value', async () => {
     const sandbox = await Sandbox.create({
       'main.tf': '',

@@ -71,10 +71,25 @@ for (const version of versionsToTest('terragrunt')) {
       const merged = `${mocks}  mock_outputs_merge_strategy_with_state = "shallow"\n`;
       sandbox.write({
         'mocked/terragrunt.hcl': dependant('unapplied', mocks),
-        'merged/terragrunt.hcl': dependant('old', merged, 'extra'),
+        'merged/terragrunt.hcl': `${dependant('old', merged, 'extra')}locals {\n  größe = 1\n}\n`,
       });
       assert.match(await planOf('mocked'), /proves nothing/);
       assert.match(await planOf('merged', 'terraform'), /Unsupported attribute/);
+    });
+
+    it('refuses a unit whose mocks are merged by a file outside the estate', async () => {
+      const merging = 'mock_outputs_merge_strategy_with_state = "shallow"';
+      sandbox.write({
+        '../outside.hcl': `dependency "it" {\n  config_path = "../old"\n  ${merging}\n}\n`,
+        'heir/terragrunt.hcl': `${UNIT}include "outside" {\n  path = "../../outside.hcl"\n}\n`,
+      });
+      assert.match(await planOf('heir'), /outside.hcl merges mock outputs/);
+    });
+
+    it("passes on the user's own variables, however like Terragrunt's they look", async () => {
+      sandbox.env.TG_LOG_BUCKET = 'given';
+      sandbox.write({ 'named/terragrunt.hcl': `${UNIT}inputs = { in = get_env("TG_LOG_BUCKET", "default") }\n` });
+      assert.match(await planOf('named'), /input += "given"/);
     });
 
     it("gives one command's variables to the unit's engine, and not to its dependencies", async () => {

@@ -108,7 +108,16 @@ const anything = fc.letrec((tie) => ({
 
 describe('the Terragrunt evaluator', () => {
   it('gives the values that the real Terragrunt gives', async function () {
-    const sources = sample(fc.oneof(...Object.values(typed)), 600);
+    const yaml = [
+      '[yes, No, on, OFF, y, n, "no", 0123, 1_000, 1.10, 0x1F, ~]',
+      '',
+      '---',
+      'a: 1\n---\nb: 1',
+      '*a',
+      '{',
+    ];
+    const decoded = yaml.map((text) => `try(yamldecode(${quote(text)}), "not YAML")`);
+    const sources = [...sample(fc.oneof(...Object.values(typed)), 600), ...decoded];
     const locals = sources.map((source, index) => `  v${index} = try(${source}, "fails")\n`).join('');
     const sandbox = await Sandbox.create({ 'main.tf': '', 'terragrunt.hcl': `locals {\n${locals}}\n` });
     sandbox.install(this, 'tofu');
@@ -145,8 +154,28 @@ describe('the Terragrunt evaluator', () => {
     const shared = Array(40)
       .fill()
       .reduce((inner) => `[for v in [${inner}] : [v, v]][0]`, '[]');
-    for (const source of [nested, doubled, `jsonencode(${shared})`, `flatten(${shared})`]) {
-      assert.match(valueOf(source).reason, /too large/);
+    for (const [source, limit] of [
+      [nested, /limit of 500000 steps/],
+      [doubled, /limit of 500000 steps/],
+      [`jsonencode(${shared})`, /limit of 1000000 values/],
+      [`flatten(${shared})`, /limit of 1000000 values/],
+      ['indent(9000000, "\\n\\n")', /limit of 16 MiB/],
+    ]) {
+      assert.match(valueOf(source).reason, limit);
+    }
+  });
+
+  it('names the limit that a decoded text passes, and does not let try() pass over it', () => {
+    const deep = '['.repeat(5000) + ']'.repeat(5000);
+    const laughs = [1, 2, 3, 4, 5, 6].map((at) => `- &a${at} [${Array(9).fill(`*a${at - 1}`)}]\n`).join('');
+    for (const [decode, x, limit] of [
+      ['jsondecode', deep, /limit of 400 levels/],
+      ['yamldecode', deep, /limit of 400 levels/],
+      ['yamldecode', '&a [*a]', /limit of 400 levels/],
+      ['yamldecode', `- &a0 x\n${laughs}`, /aliases expand past the limit of 10000/],
+      ['yamldecode', `- &a x\n${'- *a\n'.repeat(10_001)}`, /limit of 10000 aliases/],
+    ]) {
+      assert.match(valueOf(`try(${decode}(x), "fallback")`, { x }).reason, limit);
     }
   });
 });

@@ -36,6 +36,42 @@ describe('the terragrunt step', () => {
       assert.deepEqual((await migrated(sandbox, { include: ['prod'] })).changed, { 'root.hcl': TOFU });
     });
 
+    it('says so for each blocked unit whose own file has to take the pin', async () => {
+      const blockedUnit = 'terraform {\n  source = "../missing"\n}\n';
+      const { blocked, changed, of } = await migrated({
+        ...units('', 'dev', 'shared'),
+        'shared/terragrunt.hcl': INCLUDE + blockedUnit,
+        'lone/terragrunt.hcl': blockedUnit,
+      });
+      assert.deepEqual(blocked, ['lone', 'shared']);
+      assert.deepEqual(Object.keys(changed), ['dev/terragrunt.hcl', 'lone/terragrunt.hcl', 'root.hcl']);
+      assert.deepEqual(
+        of('terragrunt-unpinned').map(({ file, fix }) => [
+          file,
+          /own file, though the unit is blocked/.test(fix.summary),
+        ]),
+        [
+          ['lone/terragrunt.hcl', true],
+          ['root.hcl', false],
+        ],
+      );
+    });
+
+    it('does not pin the shared file of a unit that moves with terraform_binary waived', async () => {
+      const files = units('terraform_version_constraint = "1.5.7"\n', 'dev', 'prod');
+      const { changed } = await migrated(
+        { ...files, 'prod/main.tf': 'provider "null" {}\nterraform {\n  required_version = "1.5.7"\n}\n' },
+        { include: ['dev'], ignore: ['terragrunt-binary'] },
+      );
+      assert.doesNotMatch(changed['root.hcl'], /terraform_binary/);
+      assert.equal(changed['prod/terragrunt.hcl'], `${INCLUDE}\n${TERRAFORM}`);
+    });
+
+    it('keeps a computed value that gives another unit a tofu of its own', async () => {
+      const root = 'terraform_binary = path_relative_to_include() == "a" ? "terraform" : "/opt/tofu-1.9"\n';
+      assert.deepEqual((await migrated(units(root, 'a', 'b'))).changed, { 'a/terragrunt.hcl': `${INCLUDE}\n${TOFU}` });
+    });
+
     it('pins units when only a plain workspace moves', async () => {
       const files = { ...units('', 'unit'), 'plain/main.tf': 'provider "null" {}\n' };
       assert.deepEqual((await migrated(files, { include: ['plain'] })).changed, { 'root.hcl': TERRAFORM });
@@ -98,6 +134,15 @@ describe('the terragrunt step', () => {
       const hook = (program) =>
         `${TOFU}terraform {\n  before_hook "f" {\n    execute = ["${program}", "fmt"]\n  }\n}\n`;
       assert.deepEqual((await migrated(units(hook('terraform'), 'a'))).changed, { 'root.hcl': hook('tofu') });
+    });
+
+    it('finds terraform by its path, in a shell line with a variable, and in a file that is only read', async () => {
+      const calls = ['"/usr/bin/terraform", "version"', '"sh", "-c", "cd ${get_terragrunt_dir()} && terraform fmt"'];
+      const { of, changed } = await migrated({
+        ...units(`${TOFU}locals {\n  x = read_terragrunt_config("../x.hcl")\n}\n`, 'a'),
+        'x.hcl': `locals {\n${calls.map((call, at) => `  v${at} = run_cmd(${call})\n`).join('')}}\n`,
+      });
+      assert.deepEqual([changed, of('terragrunt-hook').map(({ position }) => position.line)], [{}, [2, 3]]);
     });
   });
 
@@ -332,6 +377,24 @@ workflows:
     assert.equal(of('terragrunt-stale-cache')[0].file, 'a/.terragrunt-cache');
     assert.equal(of('terragrunt-state-in-cache')[0].file, `${cache}/terraform.tfstate`);
     assert.equal(sandbox.read(`${cache}/terraform.tfstate`), '{}');
+  });
+
+  it('tells a state in the cache from the copy of one beside the unit', async () => {
+    const cache = 'a/.terragrunt-cache/x/y';
+    const stateOf = (cliWorkspace) => `terraform.tfstate.d/${cliWorkspace}/terraform.tfstate`;
+    const { of } = await migrated({
+      'm/main.tf': '',
+      'a/terragrunt.hcl':
+        'terraform {\n  source = "../m"\n}\nremote_state {\n  backend = "local"\n  config = { path = "states/a.json" }\n}\n',
+      ...Object.fromEntries(['a', cache].map((directory) => [`${directory}/${stateOf('same')}`, '{}'])),
+      [`a/${stateOf('newer')}`]: '{ "serial": 1 }',
+      [`${cache}/${stateOf('newer')}`]: '{ "serial": 2 }',
+      [`${cache}/states/a.json`]: '{}',
+    });
+    assert.deepEqual(
+      of('terragrunt-state-in-cache').map(({ file }) => file),
+      [`${cache}/states/a.json`, `${cache}/${stateOf('newer')}`],
+    );
   });
 
   it('keeps a shared file working for a unit that does not parse', async () => {

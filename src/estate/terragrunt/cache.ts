@@ -1,5 +1,5 @@
 import { valueOf } from '../../core/fact.js';
-import { childOf, joinPath } from '../../core/paths.js';
+import { childOf, isWithin, joinPath } from '../../core/paths.js';
 import type { Tree } from '../../tree/tree.js';
 import { CACHE_DIRECTORY } from './generated-files.js';
 import { isAbsolute } from './reading.js';
@@ -21,17 +21,28 @@ export function cachedDirectoriesOf(tree: Tree, { path, source }: Unit): string[
 
 /** Local states in the cache, other than the copies that Terragrunt makes of those beside the unit. */
 export function cachedStatesOf(tree: Tree, unit: Unit): string[] {
+  const directories = cachedDirectoriesOf(tree, unit);
+  if (directories.length === 0) return [];
+  const { remoteState } = unit;
+  const configured = remoteState && valueOf(factOf(() => asString(asFields(remoteState.config).get('path'))));
+  const storedOutside = configured !== undefined && isAbsolute(configured);
   const isCopy = (directory: string, name: string): boolean => {
-    const textIn = (place: string): string | undefined => valueOf(tree.read(childOf(place, name)))?.text;
-    if (!tree.exists(childOf(unit.path, name))) return false;
-    const backendPath =
-      unit.remoteState && valueOf(factOf(() => asString(asFields(unit.remoteState?.config).get('path'))));
-    return (backendPath !== undefined && isAbsolute(backendPath)) || textIn(directory) === textIn(unit.path);
+    if (!tree.exists(joinPath(unit.path, name))) return false;
+    if (storedOutside && !name.includes('/')) return true;
+    const [cached, own] = [directory, unit.path].map((place) => valueOf(tree.read(joinPath(place, name)))?.text);
+    return cached !== undefined && cached === own;
   };
-  return cachedDirectoriesOf(tree, unit).flatMap((directory) =>
-    tree
-      .entriesIn(directory)
-      .filter((name) => /\.tfstate(\.d)?$/.test(name) && !isCopy(directory, name))
-      .map((name) => childOf(directory, name)),
-  );
+  return directories.flatMap((directory) => {
+    const names = tree.entriesIn(directory).flatMap((name) => {
+      if (!name.endsWith('.tfstate.d')) return name.endsWith('.tfstate') ? name : [];
+      return tree
+        .entriesIn(childOf(directory, name))
+        .map((cliWorkspace) => `${name}/${cliWorkspace}/terraform.tfstate`);
+    });
+    if (configured !== undefined && !storedOutside) names.push(joinPath('.', configured));
+    return [...new Set(names)]
+      .filter((name) => tree.exists(joinPath(directory, name)) && !isCopy(directory, name))
+      .map((name) => joinPath(directory, name))
+      .filter((path) => isWithin(childOf(unit.path, CACHE_DIRECTORY), path));
+  });
 }

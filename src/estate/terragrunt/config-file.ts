@@ -1,12 +1,12 @@
 // One Terragrunt file, evaluated on behalf of one unit: the same root file means something else for each of them.
-import { remember } from '../../core/collections.js';
+import { memoize, remember } from '../../core/collections.js';
 import { childOf, directoryOf } from '../../core/paths.js';
 import type { Block, Body } from '../../hcl/ast.js';
 import { attributeOf, blocksOf } from '../../hcl/query.js';
 import { isParsed, type BrokenDocument, type Document } from '../document.js';
 import { evaluate, type Scope } from './evaluate.js';
 import { PLACE_FUNCTIONS, UNIT_FILES } from './functions.js';
-import type { Reading } from './reading.js';
+import { Reading } from './reading.js';
 import { asString, attempt, Fields, Unknown, type Value } from './value.js';
 
 /** The configuration that Terragrunt is parsing. An included file is parsed in its includer's place. */
@@ -18,8 +18,14 @@ export interface Place {
   /** The files that are being read, outermost first. */
   readonly chain: readonly string[];
   readonly configs: Map<string, Value>;
-  /** What a stack gives to its unit. */
-  readonly values?: Value | undefined;
+  readonly values?: StackValues | undefined;
+}
+
+/** What a stack gives to its unit. */
+export interface StackValues {
+  readonly byDefault: Value;
+  /** Undefined when the stack took no default. */
+  readonly withoutDefaults: Value | undefined;
 }
 
 export interface Include {
@@ -33,17 +39,27 @@ export interface Include {
 
 const OUTPUTS = new Unknown('it comes from the outputs of a dependency');
 
+/** Whether a file means the same to every unit, as most files of settings do. */
+const isSelfContained = memoize(
+  ({ text }: Document): boolean =>
+    !text.match(/\w+/g)?.some((word) => PLACE_FUNCTIONS.has(word) || ['include', 'values', 'feature'].includes(word)),
+);
+const selfContainedValues = new WeakMap<Document, Value>();
+
 export class ConfigFile {
   readonly scope: Scope;
   readonly locals: Fields;
   /** The directory that Terragrunt finds the file in. A stack copies its units' files elsewhere. */
   readonly home: string;
   readonly includes: readonly Include[] = [];
+  private twin: ConfigFile | undefined;
 
+  /** With `model`, it follows the includes that that one found. */
   constructor(
     readonly document: Document,
     readonly place: Place,
     readonly includedBy?: ConfigFile,
+    model?: ConfigFile,
   ) {
     this.home = includedBy ? directoryOf(document.path) : place.directory;
     this.scope = {
@@ -53,7 +69,23 @@ export class ConfigFile {
       call: (name, args) => PLACE_FUNCTIONS.get(name)?.(this, ...args),
     };
     this.locals = this.fieldsOf(blocksOf(document.body, 'locals').map(({ body }) => body));
-    if (!includedBy) this.includes = includeBlocksOf(document.body).map((block) => this.include(block));
+    if (includedBy) return;
+    this.includes = includeBlocksOf(document.body).map((block, at) => this.include(block, model?.includes[at]?.path));
+  }
+
+  /** The same file among the same includes, with every default unknown. What is unknown there alone is a guess. */
+  get withoutDefaults(): ConfigFile {
+    const { document, place, includedBy } = this;
+    if (includedBy) {
+      const at = includedBy.includes.findIndex(({ target }) => target === this);
+      return includedBy.withoutDefaults.includes[at]?.target as ConfigFile;
+    }
+    return (this.twin ??= new ConfigFile(
+      document,
+      { ...place, reading: new Reading(place.reading.tree, false), configs: new Map() },
+      undefined,
+      this,
+    ));
   }
 
   valueOf(body: Body, name: string): Value | undefined {
@@ -69,8 +101,11 @@ export class ConfigFile {
 
   /** The bodies' attributes, each evaluated on first use. */
   fieldsOf(bodies: readonly Body[]): Fields {
-    const attributes = bodies.flatMap((body) => body.attributes);
-    return new Fields(attributes.map(({ name, value }) => [name, () => evaluate(value, this.scope)]));
+    const entries: [string, () => Value][] = [];
+    for (const { attributes } of bodies) {
+      for (const attribute of attributes) entries.push([attribute.name, () => evaluate(attribute.value, this.scope)]);
+    }
+    return new Fields(entries);
   }
 
   readConfig(written: string, fallback: Value | undefined): Value {
@@ -85,8 +120,13 @@ export class ConfigFile {
     return remember(configs, path, () => {
       const document = reading.document(path);
       if (!isParsed(document)) return new Unknown(`${path} does not parse`, 'invalid');
-      const file = new ConfigFile(document, { ...this.place, directory: directoryOf(path), chain: [...chain, path] });
-      return file.failingLocal()?.value ?? file.asValue();
+      const valueFor = (reader: Reading): Value => {
+        const place = { ...this.place, reading: reader, directory: directoryOf(path), chain: [...chain, path] };
+        const file = new ConfigFile(document, place);
+        return file.failingLocal()?.value ?? file.asValue();
+      };
+      if (!isSelfContained(document)) return valueFor(reading);
+      return remember(selfContainedValues, document, () => valueFor(new Reading(reading.tree)));
     });
   }
 
@@ -130,7 +170,7 @@ export class ConfigFile {
       case 'local':
         return this.locals;
       case 'values':
-        return this.place.values ?? new Unknown('it comes from the values of a stack');
+        return this.stackValues();
       case 'dependency':
         return OUTPUTS;
       case 'include':
@@ -140,13 +180,25 @@ export class ConfigFile {
           (this.includedBy ? [this] : this.layers).flatMap((layer) =>
             blocksOf(layer.document.body, 'feature', 1).map(({ labels, body }) => [
               labels[0] ?? '',
-              new Fields([['value', () => layer.valueOf(body, 'default') ?? null]]),
+              new Fields([['value', () => layer.featureValue(labels[0] ?? '', body)]]),
             ]),
           ),
         );
       default:
         return undefined;
     }
+  }
+
+  private stackValues(): Value {
+    const { values, reading } = this.place;
+    if (!values) return new Unknown('it comes from the values of a stack');
+    const { byDefault, withoutDefaults } = values;
+    return withoutDefaults === undefined ? byDefault : reading.assume(byDefault, withoutDefaults);
+  }
+
+  private featureValue(name: string, body: Body): Value {
+    const actual = new Unknown(`it depends on the feature flag ${name}`);
+    return this.place.reading.assume(this.valueOf(body, 'default') ?? null, actual);
   }
 
   private exposed(): Value {
@@ -159,16 +211,17 @@ export class ConfigFile {
     return new Fields(this.includes.map((include) => [include.label, () => valueOf(include)]));
   }
 
-  private include(block: Block): Include {
+  private include(block: Block, assumed: string | Unknown | undefined): Include {
     const { reading, directory } = this.place;
     const path = attempt(() => reading.resolve(directory, asString(this.valueOf(block.body, 'path'))));
     const strategy = attempt(() => asString(this.valueOf(block.body, 'merge_strategy') ?? 'shallow'));
+    const followed = assumed ?? path;
     return {
       label: block.labels[0] ?? '',
       block,
       path,
       strategy: strategy instanceof Unknown ? 'shallow' : strategy,
-      target: path instanceof Unknown ? path : this.included(path),
+      target: followed instanceof Unknown ? followed : this.included(followed),
     };
   }
 

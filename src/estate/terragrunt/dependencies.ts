@@ -3,6 +3,7 @@ import { directoryOf } from '../../core/paths.js';
 import type { Block } from '../../hcl/ast.js';
 import { attributeOf, blocksOf } from '../../hcl/query.js';
 import type { ConfigFile } from './config-file.js';
+import { guessAmong, guessIn } from './guesses.js';
 import { factOf, flagOf, settingOf, type Layer } from './settings.js';
 import type { Dependency } from './unit.js';
 import { asList, asString, attempt, Fields, Unknown, type Value } from './value.js';
@@ -31,8 +32,9 @@ export function dependenciesOf(unit: ConfigFile): Dependency[] {
     }
     for (const block of blocksOf(document.body, 'dependencies')) {
       const paths = attempt(() => asList(file.valueOf(block.body, 'paths')));
+      const guess = guessIn(file, block.body, 'paths');
       for (const path of paths instanceof Unknown ? [paths] : paths) {
-        ordering.push({ ...ORDER_ONLY, document, block, path: factOf(() => pathOf(path)) });
+        ordering.push({ document, block, path: factOf(() => pathOf(path)), guess, ...ORDER_ONLY });
       }
     }
   }
@@ -60,17 +62,20 @@ function merged(name: string, layers: readonly BlockLayer[], pathOf: (value: Val
   const mocked = mocking.at(-1);
   const mocks = mocking.map(({ file, body }) => file.valueOf(body, 'mock_outputs') ?? null);
   const strategy = read('mock_outputs_merge_strategy_with_state', asString);
+  const [enabled, skipsOutputs] = [read('enabled', flagOf) ?? true, read('skip_outputs', flagOf) ?? false];
+  const deciding = enabled ? ['config_path', ...(skipsOutputs ? ['skip_outputs'] : [])] : ['enabled'];
   return [
     {
       name,
       document: strongest.file.document,
       block: strongest.block,
       path: path.value,
-      enabled: read('enabled', flagOf) ?? true,
-      skipsOutputs: read('skip_outputs', flagOf) ?? false,
+      enabled,
+      skipsOutputs,
       mocks: mocked && { document: mocked.file.document, block: mocked.block, value: mocks.reduce(mergeDeeply) },
       mockCommands: settingOf(layers, 'mock_outputs_allowed_terraform_commands', (list) => asList(list).map(asString)),
       mergesMocks: strategy ? strategy !== 'no_merge' : (read('mock_outputs_merge_with_state', flagOf) ?? false),
+      guess: deciding.map((key) => guessAmong(layers, key)).find(Boolean),
     },
   ];
 }

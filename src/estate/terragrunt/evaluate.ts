@@ -13,6 +13,7 @@ import type {
   Splat,
   Template,
   TemplatePart,
+  TemplateText,
 } from '../../hcl/ast.js';
 import { LIBRARY } from './library.js';
 import {
@@ -31,7 +32,7 @@ import {
   known,
   stop,
   Text,
-  TOO_LARGE,
+  tooLarge,
   Unknown,
   type Origin,
   type Piece,
@@ -49,9 +50,11 @@ export interface Scope {
 }
 
 export const MAX_EVALUATION_STEPS = 500_000;
+const TOO_MANY_STEPS = tooLarge(`${MAX_EVALUATION_STEPS} steps for one unit`);
+const TOO_LONG = tooLarge(`${MAX_FILE_BYTES / 2 ** 20} MiB for a string`);
 
 export function evaluate(expression: Expression, scope: Scope): Value {
-  if (--scope.budget.steps < 0) return TOO_LARGE;
+  if (--scope.budget.steps < 0) return TOO_MANY_STEPS;
   return attempt(() => compute(expression, scope));
 }
 
@@ -101,10 +104,18 @@ function compute(expression: Expression, scope: Scope): Value {
   }
 }
 
+/** Every unit keeps the text that it generates, so the literal pieces of a shared file are made once. */
+const literals = new WeakMap<TemplatePart, Piece>();
+
 function template({ parts, style }: Template, scope: Scope): Value {
   const [only] = parts;
   if (parts.length === 1 && only?.kind === 'interpolation') return evaluate(only.expression, scope);
+  if (parts.length === 1 && only?.kind === 'text') return new Text([pieceOf(only, parts, style, scope)]);
   return render(parts, style, scope);
+}
+
+function pieceOf({ value, start, end }: TemplateText, run: object, form: Origin['form'], { file }: Scope): Piece {
+  return { text: value, origin: { file, start, end, form, run } };
 }
 
 export function render(parts: readonly TemplatePart[], form: Origin['form'], scope: Scope): Text {
@@ -112,12 +123,13 @@ export function render(parts: readonly TemplatePart[], form: Origin['form'], sco
   let length = 0;
   const add = (piece: Piece): void => {
     length += typeof piece.text === 'string' ? piece.text.length : 0;
-    if (--scope.budget.steps < 0 || length > MAX_FILE_BYTES) stop(TOO_LARGE);
+    if (--scope.budget.steps < 0) stop(TOO_MANY_STEPS);
+    if (length > MAX_FILE_BYTES) stop(TOO_LONG);
     pieces.push(fails(piece.text) ? stop(piece.text) : piece);
   };
   const addPart = (part: TemplatePart, run: object, inner: Scope): void => {
     if (part.kind === 'text') {
-      add({ text: part.value, origin: { file: scope.file, start: part.start, end: part.end, form, run } });
+      add(remember(literals, part, () => pieceOf(part, run, form, scope)));
     } else if (part.kind === 'interpolation') {
       const value = evaluate(part.expression, inner);
       if (value instanceof Text) value.pieces.forEach(add);
@@ -135,7 +147,8 @@ export function render(parts: readonly TemplatePart[], form: Origin['form'], sco
     }
   };
   addAll(parts, scope);
-  return new Text(pieces);
+  // An array that was pushed to keeps spare room.
+  return new Text(pieces.slice());
 }
 
 type Step = GetAttribute | Index | Splat;
@@ -182,7 +195,8 @@ function call({ name, args, expandsLast }: Call, scope: Scope): Value {
   const result = pure ? pure(...values) : scope.call(name, values);
   if (result === undefined) return new Unknown(`${name}() is not evaluated`);
   if (isList(result)) scope.budget.steps -= result.length;
-  return scope.budget.steps < 0 || (typeof result === 'string' && result.length > MAX_FILE_BYTES) ? TOO_LARGE : result;
+  if (scope.budget.steps < 0) return TOO_MANY_STEPS;
+  return typeof result === 'string' && result.length > MAX_FILE_BYTES ? TOO_LONG : result;
 }
 
 export function withVariables(scope: Scope, variables: ReadonlyMap<string | undefined, Value>): Scope {
@@ -191,7 +205,7 @@ export function withVariables(scope: Scope, variables: ReadonlyMap<string | unde
 
 function iterations({ collection, keyName, valueName }: ForClause, scope: Scope): Scope[] {
   const entries = entriesOf(evaluate(collection, scope));
-  if ((scope.budget.steps -= entries.length) < 0) stop(TOO_LARGE);
+  if ((scope.budget.steps -= entries.length) < 0) stop(TOO_MANY_STEPS);
   return entries.map(([key, value]) =>
     withVariables(scope, new Map<string | undefined, Value>().set(keyName, key).set(valueName, value)),
   );

@@ -1,12 +1,12 @@
 // The functions that depend on where a file stands and on what lies around it.
 import { memoize } from '../../core/collections.js';
-import { childOf, directoryOf } from '../../core/paths.js';
+import { directoryOf } from '../../core/paths.js';
 import { attempt as attemptParse } from '../../hcl/cursor.js';
 import { parseBareTemplate } from '../../hcl/templates.js';
 import type { TextFile } from '../../tree/text-file.js';
 import type { ConfigFile } from './config-file.js';
 import { render, withVariables } from './evaluate.js';
-import { asFields, asString, invalid, stop, Text, Unknown, type Value } from './value.js';
+import { asFields, asString, EnvironmentValue, invalid, stop, Text, Unknown, type Value } from './value.js';
 
 export const UNIT_FILE = 'terragrunt.hcl';
 /** In the order that Terragrunt prefers them. */
@@ -22,18 +22,15 @@ const never = (reason: string): Implementation => {
 function findInParentFolders({ place }: ConfigFile, name?: Value, fallback?: Value): Value {
   const { reading, directory } = place;
   const names = name === undefined ? UNIT_FILES : [asString(name)];
-  for (const parent of reading.parentsOf(directory)) {
-    const path = names
-      .map((each) => (/^\.?\.?$|[/\\]/.test(each) ? reading.resolve(parent, each) : childOf(parent, each)))
-      .find((each) => reading.exists(each));
-    if (path !== undefined) return reading.absolute(path);
-  }
+  const path = reading.nearestAbove(directory, names);
+  if (path !== undefined) return reading.absolute(path);
   return fallback ?? new Unknown(`no parent folder holds ${names.at(-1) ?? ''}`, 'missing');
 }
 
 function repositoryOf({ place: { reading, directory } }: ConfigFile): string {
-  const found = [directory, ...reading.parentsOf(directory)].find((each) => reading.exists(childOf(each, '.git')));
-  return found ?? stop(new Unknown('it asks for the root of the git repository, and there is none'));
+  const git = reading.nearest(directory, ['.git']);
+  if (git === undefined) stop(new Unknown('it asks for the root of the git repository, and there is none'));
+  return directoryOf(git);
 }
 
 /** The directory of the included file that a path function speaks of. */
@@ -82,11 +79,8 @@ function templateFile(file: ConfigFile, path?: Value, variables?: Value): Value 
 }
 
 function environmentValue({ place }: ConfigFile, name?: Value, fallback?: Value): Value {
-  if (fallback === undefined || !place.reading.takesDefaults) {
-    return new Unknown(`it depends on the environment variable ${asString(name)}`);
-  }
-  place.reading.defaulted.add(asString(name));
-  return fallback;
+  const actual = new EnvironmentValue(asString(name));
+  return fallback === undefined ? actual : place.reading.assume(fallback, actual);
 }
 
 const CLOUD = never('it asks the cloud who is calling');

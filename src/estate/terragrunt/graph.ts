@@ -35,16 +35,21 @@ export function unitsBoundTogether(estate: Pick<Estate, 'workspaces' | 'unitAt'>
 /** For each unit that lies on a cycle, one such cycle, from the unit back to itself. */
 export function dependencyCycles(units: readonly Unit[]): Map<string, string[]> {
   const edges = new Map(units.map((unit) => [unit.path, dependencyPathsOf(unit)]));
+  // What only leads to a cycle, or only from one, needs no search.
   for (const path of dependenciesFirst(edges)) edges.delete(path);
+  for (const path of dependenciesFirst(reversed(edges))) edges.delete(path);
   const cycles = new Map<string, string[]>();
   for (const start of edges.keys()) {
-    const routes = new Map((edges.get(start) ?? []).map((next) => [next, [start, next]]));
-    for (const [path, route] of routes) {
-      if (routes.has(start)) break;
-      for (const next of edges.get(path) ?? []) if (!routes.has(next)) routes.set(next, [...route, next]);
+    const cameFrom = new Map((edges.get(start) ?? []).map((next) => [next, start]));
+    for (const path of cameFrom.keys()) {
+      if (cameFrom.has(start)) break;
+      for (const next of edges.get(path) ?? []) if (!cameFrom.has(next)) cameFrom.set(next, path);
     }
-    const cycle = routes.get(start);
-    if (cycle) cycles.set(start, cycle);
+    if (!cameFrom.has(start)) continue;
+    const backwards = [start];
+    for (let path = cameFrom.get(start); path !== undefined && path !== start; path = cameFrom.get(path))
+      backwards.push(path);
+    cycles.set(start, [start, ...backwards.reverse()]);
   }
   return cycles;
 }
@@ -64,11 +69,18 @@ export function inDependencyOrder<T>(
   return items.toSorted((a, b) => depthOf(a) - depthOf(b));
 }
 
+type Edges = ReadonlyMap<string, readonly string[]>;
+
+function reversed(edges: Edges): Edges {
+  const sources = new Map([...edges.keys()].map((path): [string, string[]] => [path, []]));
+  for (const [path, targets] of edges) for (const target of targets) sources.get(target)?.push(path);
+  return sources;
+}
+
 /** Every unit that reaches no cycle, which in a sound estate is all of them. */
-function dependenciesFirst(edges: ReadonlyMap<string, readonly string[]>): string[] {
+function dependenciesFirst(edges: Edges): string[] {
   const waiting = new Map([...edges].map(([path, targets]) => [path, targets.filter((to) => edges.has(to)).length]));
-  const dependants = new Map([...edges.keys()].map((path): [string, string[]] => [path, []]));
-  for (const [path, targets] of edges) for (const target of targets) dependants.get(target)?.push(path);
+  const dependants = reversed(edges);
   const free = [...edges.keys()].filter((path) => waiting.get(path) === 0);
   for (const path of free) {
     for (const dependant of dependants.get(path) ?? []) {

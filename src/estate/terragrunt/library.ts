@@ -1,8 +1,8 @@
 // The string and collection functions that Terragrunt takes from Terraform. Any other function is an unknown value.
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import { compareText, memoize } from '../../core/collections.js';
-import { readYamlValues } from '../../formats/yaml-values.js';
+import { compareText } from '../../core/collections.js';
+import { jsondecode, yamldecode } from './decoding.js';
 import {
   asBoolean,
   asData,
@@ -19,8 +19,7 @@ import {
   MAX_VALUES,
   setOf,
   stop,
-  Text,
-  TOO_LARGE,
+  TOO_MANY_VALUES,
   Unknown,
   type Value,
 } from './value.js';
@@ -105,31 +104,12 @@ function jsonencode(value: Value): string {
   );
 }
 
-/** Many units decode the same file, and `file()` gives each of them the same object. */
-function decoder(decode: (text: string) => Value): Implementation {
-  const once = memoize((text: Text) => decode(asString(text)));
-  return (text) => (text instanceof Text ? once(text) : decode(asString(text)));
-}
-
-function jsondecode(text: string): Value {
-  try {
-    return fromData(JSON.parse(text));
-  } catch {
-    return new Unknown('the text is not JSON', 'invalid');
-  }
-}
-
-function yamldecode(text: string): Value {
-  const documents = readYamlValues(text);
-  return documents.kind === 'found' ? fromData(documents.value[0]) : new Unknown('the text is not YAML', 'invalid');
-}
-
 function flatten(list: readonly Value[]): Value[] {
   const flat: Value[] = [];
   const pending = list.toReversed();
   for (let item = pending.pop(), visits = 0; item !== undefined; item = pending.pop()) {
     if (item instanceof Unknown) stop(item);
-    if (++visits > MAX_VALUES) stop(TOO_LARGE);
+    if (++visits > MAX_VALUES) stop(TOO_MANY_VALUES);
     if (isList(item)) pending.push(...item.toReversed());
     else flat.push(item);
   }
@@ -183,7 +163,7 @@ const FUNCTIONS: Record<string, Implementation> = {
     return index === -1 ? invalid('the list does not hold the value') : index;
   },
   join: (separator, ...lists) => lists.flatMap(asList).map(asString).join(asString(separator)),
-  jsondecode: decoder(jsondecode),
+  jsondecode,
   jsonencode,
   keys: (map) => asFields(map).names,
   length: (value) => {
@@ -237,7 +217,7 @@ const FUNCTIONS: Record<string, Implementation> = {
     asFields(map)
       .pairs()
       .map(([, value]) => value),
-  yamldecode: decoder(yamldecode),
+  yamldecode,
   zipmap: (keys, values) =>
     new Fields(asList(keys).map((key, index) => [asString(key), required(asList(values)[index], 'the lists differ')])),
 };

@@ -1,21 +1,23 @@
-import { childOf } from '../../core/paths.js';
 import { blocksOf, attributeOf } from '../../hcl/query.js';
 import type { Tree } from '../../tree/tree.js';
-import { isParsed, readDocument, type BrokenDocument, type Document } from '../document.js';
-import { ConfigFile } from './config-file.js';
+import { isParsed, type Document } from '../document.js';
+import { ConfigFile, type StackValues } from './config-file.js';
 import { dependenciesOf } from './dependencies.js';
 import { evaluate } from './evaluate.js';
 import { UNIT_FILE } from './functions.js';
 import { generatedBy } from './generations.js';
+import { guessAmong, guessIn } from './guesses.js';
 import { Reading } from './reading.js';
 import { settingOf } from './settings.js';
 import { parseUnitSource } from './source.js';
-import type { Unit, UnitProblem } from './unit.js';
-import { asString, Unknown, type Value } from './value.js';
+import type { Guess, Unit, UnitProblem } from './unit.js';
+import { asString, Unknown } from './value.js';
 
 /** Where a unit is, before anything in it has been read. */
 export interface UnitLocation extends Pick<Unit, 'path' | 'file' | 'stack'> {
-  readonly values?: Value | undefined;
+  readonly values?: StackValues | undefined;
+  /** Set when a default decides which file a stack copies, or where to. */
+  readonly guess?: Guess | undefined;
   /** The stack files that lead to it. */
   readonly stackFiles?: readonly string[];
 }
@@ -31,98 +33,93 @@ const NOTHING_SET = {
   remoteState: undefined,
   generations: [],
   dependencies: [],
-  defaulted: [],
-  withoutDefaults: () => undefined,
+  guesses: {},
   evaluate: () => null,
 };
 
-export function readUnit(tree: Tree, where: UnitLocation, takesDefaults = true): Unit {
-  const { values, stackFiles = [], ...location } = where;
-  const { path } = location;
-  const reading = new Reading(tree, takesDefaults);
-  for (const file of stackFiles) reading.read(file);
-  const document = reading.document(location.file);
+export function readUnit(tree: Tree, location: UnitLocation, parseGenerated: Unit['parseGenerated']): Unit {
+  const { path, file, stack, stackFiles = [] } = location;
+  const reading = new Reading(tree);
+  for (const each of stackFiles) reading.read(each);
+  const document = reading.document(file);
   if (!isParsed(document)) {
     readLikelyParents(reading, path, document.text);
-    return { ...location, ...NOTHING_SET, reads: reading.files, broken: [document] };
+    return { path, file, stack, parseGenerated, reads: reading.files, broken: reading.broken, ...NOTHING_SET };
   }
 
-  const unit = configOf(reading, document, { path, values });
-  const layers = unit.layers.map((file) => ({ file, body: file.document.body }));
-  const terraform = layers.flatMap(({ file, body }) =>
-    blocksOf(body, 'terraform').map((block) => ({ ...block, file })),
+  const unit = configOf(reading, document, location);
+  const layers = unit.layers.map((each) => ({ file: each, body: each.document.body }));
+  const terraform = layers.flatMap((layer) =>
+    blocksOf(layer.body, 'terraform').map(({ body }) => ({ file: layer.file, body })),
   );
-  const source = settingOf(terraform, 'source', (value) => parseUnitSource(asString(value), reading, path));
-  const binary = settingOf(layers, 'terraform_binary', asString);
-  const defaulted = [...reading.defaulted];
-  const settings = {
+  const problems = problemsOf(unit);
+  if (problems.length > 0) readLikelyParents(reading, path, document.text);
+  const { generations, remoteState } = generatedBy(unit);
+  return {
+    path,
+    file,
+    stack,
+    problems,
+    generations,
+    remoteState,
+    source: settingOf(terraform, 'source', (value) => parseUnitSource(asString(value), reading, path)),
+    binary: settingOf(layers, 'terraform_binary', asString),
     engineConstraint: settingOf(layers, 'terraform_version_constraint', asString),
     terragruntConstraint: settingOf(layers, 'terragrunt_version_constraint', asString),
     dependencies: dependenciesOf(unit),
-    problems: problemsOf(unit),
-    ...generatedBy(unit),
-  };
-  if (settings.problems.length > 0) readLikelyParents(reading, path, document.text);
-  return {
-    ...location,
-    ...settings,
-    source,
-    binary,
-    defaulted,
-    withoutDefaults: reading.defaulted.size > 0 ? strictReaderFor(tree, where) : NOTHING_SET.withoutDefaults,
-    evaluate: evaluatorFor(tree, document, { path, values }),
-    documents: layers.map(({ file }) => file.document),
+    guesses: {
+      include: location.guess ?? unit.includes.map(({ block }) => guessIn(unit, block.body, 'path')).find(Boolean),
+      source: guessAmong(terraform, 'source'),
+      binary: guessAmong(layers, 'terraform_binary'),
+      engineConstraint: guessAmong(layers, 'terraform_version_constraint'),
+    },
+    parseGenerated,
+    evaluate: evaluatorFor(tree, document, location),
+    documents: layers.map((layer) => layer.file.document),
     includes: unit.includes.flatMap((include) => (include.path instanceof Unknown ? [] : [include.path])),
     reads: reading.files,
-    broken: [...new Set([...unit.includes.map((include) => include.path), ...unit.place.configs.keys()])]
-      .flatMap((each) => (typeof each === 'string' && tree.exists(each) ? [readDocument(tree, each)] : []))
-      .filter((each): each is BrokenDocument => !isParsed(each)),
+    broken: reading.broken,
   };
 }
 
 /** A unit that cannot be followed stays on Terraform, and the files that it probably includes must keep working for it. */
 function readLikelyParents(reading: Reading, unit: string, text: string): void {
   const named = [...text.matchAll(/[\w-]{1,100}\.hcl\b/g)].map(([name]) => name);
-  const parents = [...reading.parentsOf(unit)];
   for (const name of new Set(['root.hcl', UNIT_FILE, ...named])) {
-    const nearest = parents.map((parent) => childOf(parent, name)).find((path) => reading.exists(path));
+    const nearest = reading.nearestAbove(unit, [name]);
     if (nearest !== undefined) reading.read(nearest);
   }
 }
 
-type Position = Pick<UnitLocation, 'path' | 'values'>;
-
-function configOf(reading: Reading, document: Document, { path, values }: Position): ConfigFile {
+function configOf(reading: Reading, document: Document, { path, values }: UnitLocation): ConfigFile {
   const place = { reading, directory: path, unit: path, chain: [document.path], configs: new Map(), values };
   return new ConfigFile(document, place);
 }
 
 /** It starts afresh each time, since it is seldom asked, and every unit would otherwise keep all its locals. */
-function evaluatorFor(tree: Tree, document: Document, position: Position): Unit['evaluate'] {
+function evaluatorFor(tree: Tree, document: Document, location: UnitLocation): Unit['evaluate'] {
   return (from, expression) => {
-    const unit = configOf(new Reading(tree), document, position);
+    const unit = configOf(new Reading(tree), document, location);
     return evaluate(expression, (unit.layers.find((file) => file.document === from) ?? unit).scope);
   };
 }
 
-function strictReaderFor(tree: Tree, where: UnitLocation): Unit['withoutDefaults'] {
-  let unit: Unit | undefined;
-  return () => (unit ??= readUnit(tree, where, false));
-}
-
 function problemsOf(unit: ConfigFile): UnitProblem[] {
-  const unfollowed = unit.includes.flatMap(({ block, target }): UnitProblem[] => {
-    if (!(target instanceof Unknown)) return [];
-    const kind = target.cause === 'cycle' || target.cause === 'missing' ? target.cause : 'include';
-    return [{ kind, file: unit.document.path, offset: block.start, reason: target.reason }];
+  const problem = (file: ConfigFile, offset: number, { reason }: Unknown, guess: Guess | undefined): UnitProblem => ({
+    file: file.document.path,
+    offset,
+    reason: guess ? `${reason} (${guess.reason}, whose default was taken)` : reason,
   });
+  const unfollowed = unit.includes.flatMap(({ block, target }) =>
+    target instanceof Unknown ? problem(unit, block.start, target, guessIn(unit, block.body, 'path')) : [],
+  );
   if (unfollowed.length > 0) return unfollowed;
-  return unit.layers.flatMap((file): UnitProblem[] => {
+  return unit.layers.flatMap((file) => {
     const failing = file.failingLocal();
     if (!failing) return [];
-    const { path, body } = file.document;
-    const [attribute] = blocksOf(body, 'locals').flatMap((block) => attributeOf(block.body, failing.name) ?? []);
-    const kind = failing.value.cause === 'cycle' ? 'cycle' : 'missing';
-    return [{ kind, file: path, offset: attribute?.start ?? 0, reason: failing.value.reason }];
+    return blocksOf(file.document.body, 'locals').flatMap(({ body }) => {
+      const attribute = attributeOf(body, failing.name);
+      return attribute ? problem(file, attribute.start, failing.value, guessIn(file, body, failing.name)) : [];
+    });
   });
 }

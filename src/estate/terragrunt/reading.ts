@@ -1,60 +1,79 @@
 import { posix } from 'node:path';
-import { memoize } from '../../core/collections.js';
+import { memoize, remember } from '../../core/collections.js';
 import { valueOf, type Fact } from '../../core/fact.js';
-import { directoryOf, nameOf } from '../../core/paths.js';
+import { childOf, directoryOf, nameOf } from '../../core/paths.js';
 import type { TextFile } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
-import { readDocument, type BrokenDocument, type Document } from '../document.js';
+import { isParsed, readDocument, type BrokenDocument, type Document } from '../document.js';
 import { MAX_EVALUATION_STEPS } from './evaluate.js';
+import type { Value } from './value.js';
 
 const rootOf = memoize((tree: Tree): string => tree.root.replaceAll('\\', '/').replace(/\/$/, ''));
+
+const nearestIn = memoize((_tree: Tree) => new Map<string, Map<string, string | undefined>>());
+
+/** Few paths need normalising, which is slow. */
+const IRREGULAR = /\/\/|(?:^|\/)\.\.?(?:\/|$)/;
 
 /** The tree as one unit's evaluation sees it. Terragrunt's functions deal in absolute paths, and the tree does not. */
 export class Reading {
   /** Every file that was read, to tell who reads it and whether an edit concerns the unit. */
   readonly files = new Map<string, TextFile | undefined>();
-  /** The variables whose default in `get_env` was taken for their value. */
-  readonly defaulted = new Set<string>();
+  readonly broken: BrokenDocument[] = [];
+  /** Whether the default of a `get_env` or a `feature` has been taken for its value. */
+  tookDefault = false;
   readonly budget = { steps: MAX_EVALUATION_STEPS };
   private readonly root: string;
 
   constructor(
     readonly tree: Tree,
-    readonly takesDefaults = true,
+    private readonly takesDefaults = true,
   ) {
     this.root = rootOf(tree);
   }
 
+  /** For a value that the machine that runs Terragrunt may set. */
+  assume(byDefault: Value, otherwise: Value): Value {
+    if (!this.takesDefaults) return otherwise;
+    this.tookDefault = true;
+    return byDefault;
+  }
+
   absolute(path: string): string {
-    return path === '.' ? this.root || '/' : posix.normalize(`${this.root}/${path}`);
+    if (path === '.') return this.root || '/';
+    return IRREGULAR.test(path) ? posix.normalize(`${this.root}/${path}`) : `${this.root}/${path}`;
   }
 
   /** The estate's name for a path that was written in `directory`. */
   resolve(directory: string, written: string): string {
     const path = written.replaceAll('\\', '/');
-    const absolute = posix.normalize(isAbsolute(path) ? path : `${this.root}/${directory}/${path}`);
+    const joined = isAbsolute(path) ? path : `${this.root}/${directory}/${path}`;
+    const absolute = IRREGULAR.test(joined) ? posix.normalize(joined) : joined;
     if (absolute.startsWith(`${this.root}/`)) return absolute.slice(this.root.length + 1).replace(/\/$/, '') || '.';
     return posix.relative(`/${this.root}`, `/${absolute}`) || '.';
   }
 
   /** From one of the estate's paths to another. */
   relative(from: string, to: string): string {
+    if (from === '.' && !IRREGULAR.test(to)) return to;
     return posix.relative(`/${this.absolute(from)}`, `/${this.absolute(to)}`) || '.';
   }
 
-  /** The directories above one, nearest first, to the top of the file system. */
-  *parentsOf(directory: string): Generator<string> {
-    for (let levels = this.absolute(directory).split('/').length - 1, path = directory; levels > 0; levels--) {
-      yield (path = path === '.' ? '..' : nameOf(path) === '..' ? `${path}/..` : directoryOf(path));
-    }
+  /** The first of `names` in the directory, or else in the nearest one above it, up to the top of the file system. */
+  nearest(directory: string, names: readonly string[]): string | undefined {
+    const answers = remember(nearestIn(this.tree), names.join('\0'), () => new Map());
+    return remember(answers, directory, () => {
+      const paths = names.map((name) =>
+        /^\.?\.?$|[/\\]/.test(name) ? this.resolve(directory, name) : childOf(directory, name),
+      );
+      return paths.find((path) => this.tree.exists(path)) ?? this.nearestAbove(directory, names);
+    });
   }
 
-  /** Most of what is looked for in parent folders is not there, and a listing tells that without following links. */
-  exists(path: string): boolean {
-    const name = nameOf(path);
-    return name === '.' || name === '..'
-      ? this.tree.exists(path)
-      : this.tree.entriesIn(directoryOf(path)).includes(name);
+  nearestAbove(directory: string, names: readonly string[]): string | undefined {
+    if (directory !== '.' && nameOf(directory) !== '..') return this.nearest(directoryOf(directory), names);
+    const isTop = /^[^/]*\/?$/.test(this.absolute(directory));
+    return isTop ? undefined : this.nearest(childOf(directory, '..'), names);
   }
 
   read(path: string): Fact<TextFile> {
@@ -65,7 +84,9 @@ export class Reading {
 
   document(path: string): Document | BrokenDocument {
     this.read(path);
-    return readDocument(this.tree, path);
+    const document = readDocument(this.tree, path);
+    if (!isParsed(document) && !this.broken.some((each) => each.path === path)) this.broken.push(document);
+    return document;
   }
 }
 

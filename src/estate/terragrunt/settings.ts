@@ -29,7 +29,12 @@ export interface Layer {
   readonly body: Body;
 }
 
-/** The attribute in the strongest layer that sets it. To Terragrunt, null and the empty string set nothing. */
+/** To Terragrunt, null and the empty string are no value. */
+export function setsNothing(value: Value | undefined): boolean {
+  return value instanceof Text ? value.pieces.every(({ text }) => text === '') : (value ?? '') === '';
+}
+
+/** The attribute in the strongest layer that sets it. */
 export function settingOf<T>(
   layers: readonly Layer[],
   name: string,
@@ -38,8 +43,7 @@ export function settingOf<T>(
   for (const { file, body } of layers.toReversed()) {
     const attribute = attributeOf(body, name);
     const value = attribute ? evaluate(attribute.value, file.scope) : null;
-    if (!attribute || value === null || (value instanceof Text && value.pieces.every(({ text }) => text === '')))
-      continue;
+    if (!attribute || setsNothing(value)) continue;
     return { document: file.document, attribute, value: factOf(() => read(value)) };
   }
   return undefined;

@@ -1,15 +1,18 @@
 // A `terragrunt.stack.hcl` stands for the units that Terragrunt copies into `.terragrunt-stack`.
 import { childOf, directoryOf, joinPath } from '../../core/paths.js';
+import type { Body } from '../../hcl/ast.js';
 import { blocksOf } from '../../hcl/query.js';
 import type { Tree } from '../../tree/tree.js';
 import { isParsed, type BrokenDocument } from '../document.js';
-import { ConfigFile } from './config-file.js';
+import { ConfigFile, type StackValues } from './config-file.js';
 import { UNIT_FILE } from './functions.js';
+import { guessIn } from './guesses.js';
 import type { UnitLocation } from './read-unit.js';
 import { Reading } from './reading.js';
 import { flagOf } from './settings.js';
 import { parseUnitSource } from './source.js';
-import { asString, attempt, invalid, stop, Unknown, type Value } from './value.js';
+import type { Guess } from './unit.js';
+import { asString, attempt, invalid, stop, Unknown } from './value.js';
 
 export const STACK_FILE = 'terragrunt.stack.hcl';
 
@@ -42,10 +45,23 @@ export function expandStacks(tree: Tree, files: readonly string[]): Stacks {
 
 const LOOP = 'the stack contains itself';
 
+function valuesIn(stack: ConfigFile, body: Body): StackValues | undefined {
+  const byDefault = stack.valueOf(body, 'values');
+  if (byDefault === undefined) return undefined;
+  const { tookDefault } = stack.place.reading;
+  return { byDefault, withoutDefaults: tookDefault ? stack.withoutDefaults.valueOf(body, 'values') : undefined };
+}
+
 function expandStack(tree: Tree, top: string): Stacks {
   const stacks: Stacks = { units: [], copied: new Set(), unread: [], broken: [] };
   const reading = new Reading(tree);
-  const expand = (file: string, directory: string, chain: readonly string[], values?: Value): void => {
+  const expand = (
+    file: string,
+    directory: string,
+    chain: readonly string[],
+    values?: StackValues,
+    above?: Guess,
+  ): void => {
     const document = reading.document(file);
     if (!isParsed(document)) {
       stacks.broken.push(document);
@@ -62,9 +78,10 @@ function expandStack(tree: Tree, top: string): Stacks {
         stacks.copied.add(copied);
         const hidden = flagOf(stack.valueOf(body, 'no_dot_terragrunt_stack')) ? '.' : '.terragrunt-stack';
         const path = joinPath(directory, hidden, asString(stack.valueOf(body, 'path')));
-        const given = stack.valueOf(body, 'values');
-        if (type === 'stack') expand(copied, path, [...chain, copied], given);
-        else stacks.units.push({ path, file: copied, stack: top, values: given, stackFiles: chain });
+        const given = valuesIn(stack, body);
+        const guess = above ?? guessIn(stack, body, 'source') ?? guessIn(stack, body, 'path');
+        if (type === 'stack') expand(copied, path, [...chain, copied], given, guess);
+        else stacks.units.push({ path, file: copied, stack: top, values: given, guess, stackFiles: chain });
       });
       if (outcome) stacks.unread.push({ file, offset: start, reason: outcome.reason });
     }

@@ -12,6 +12,15 @@ export interface Setting<T> {
   readonly value: Fact<T>;
 }
 
+/** An attribute whose value rests on the default of a `get_env` or a `feature`. */
+export interface Guess {
+  readonly file: string;
+  readonly offset: number;
+  readonly reason: string;
+  /** The environment variable, when it is one that decides. */
+  readonly variable: string | undefined;
+}
+
 /** A block, or an attribute that stands for one. */
 export interface Declaration {
   readonly document: Document;
@@ -27,6 +36,8 @@ export interface Generation extends Declaration {
   /** Whether a file of that name in the module gives way to it. */
   readonly overwrites: boolean;
   readonly contents: readonly Piece[];
+  /** The contents with every default unknown. Undefined when no default can decide a version or a source in them. */
+  readonly withoutDefaults: readonly Piece[] | undefined;
 }
 
 export interface RemoteState extends Declaration {
@@ -52,11 +63,12 @@ export interface Dependency {
   readonly mockCommands: Setting<readonly string[]> | undefined;
   /** Whether mocks fill in for what the real outputs lack. */
   readonly mergesMocks: boolean;
+  /** Set when a default decides its path, or turns it off. */
+  readonly guess: Guess | undefined;
 }
 
 /** Why the unit's configuration cannot be followed. */
 export interface UnitProblem {
-  readonly kind: 'include' | 'cycle' | 'missing';
   readonly file: string;
   readonly offset: number;
   readonly reason: string;
@@ -85,10 +97,9 @@ export interface Unit {
   readonly remoteState: RemoteState | undefined;
   readonly generations: readonly Generation[];
   readonly dependencies: readonly Dependency[];
-  /** The variables whose default in `get_env` decided its includes, source or binary. */
-  readonly defaulted: readonly string[];
-  /** The unit with every `get_env` unknown, to tell what rests on a default. Undefined when nothing can. */
-  withoutDefaults(): Unit | undefined;
+  /** `include` tells that other files may make up the unit when Terragrunt runs. */
+  readonly guesses: Readonly<Partial<Record<'include' | 'source' | 'binary' | 'engineConstraint', Guess | undefined>>>;
+  parseGenerated(path: string, text: string): Document | BrokenDocument;
   /** What an expression in one of `documents` means for this unit. */
   evaluate(document: Document, expression: Expression): Value;
 }

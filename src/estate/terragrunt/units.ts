@@ -1,11 +1,13 @@
 // Tells units from the root and shared files that are named like them.
 import { compareText, remember } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
-import { directoryOf, nameOf } from '../../core/paths.js';
+import { childOf, directoryOf, nameOf } from '../../core/paths.js';
 import type { Tree } from '../../tree/tree.js';
 import { isConfigurationFile } from '../module.js';
+import { LOCK_FILE } from '../workspace.js';
 import { includeBlocksOf } from './config-file.js';
 import { UNIT_FILES } from './functions.js';
+import { generatedTextParser } from './generated-files.js';
 import { readUnit, type UnitLocation } from './read-unit.js';
 import { expandStacks, STACK_FILE, type Stacks } from './stacks.js';
 import type { Unit } from './unit.js';
@@ -31,7 +33,8 @@ export function findUnits(tree: Tree): FoundUnits {
   }
   for (const location of stacks.units) locations.set(location.path, location);
 
-  const candidates = [...locations.values()].map((location) => readUnit(tree, location));
+  const parseGenerated = generatedTextParser();
+  const candidates = [...locations.values()].map((location) => readUnit(tree, location, parseGenerated));
   const shared = new Set(candidates.flatMap(({ file, reads }) => [...reads.keys()].filter((path) => path !== file)));
   const included = new Set(candidates.flatMap(({ includes }) => includes));
   const isUnit = (unit: Unit): boolean => {
@@ -40,7 +43,9 @@ export function findUnits(tree: Tree): FoundUnits {
     // An included file that has an include of its own may be one half of a cycle, which must be reported.
     if (included.has(unit.file)) return troubled;
     if (unit.source !== undefined || unit.includes.length > 0) return true;
-    return (troubled || unit.broken.length > 0) && !shared.has(unit.file);
+    // Its `generate` blocks may write all of its configuration.
+    const wasRun = unit.generations.length > 0 && tree.exists(childOf(unit.path, LOCK_FILE));
+    return wasRun || ((troubled || unit.broken.length > 0) && !shared.has(unit.file));
   };
   const units = candidates.filter(isUnit).sort((a, b) => compareText(a.path, b.path));
   const versions = new Map(units.map((unit) => [unit.path, [unit]]));
@@ -53,7 +58,7 @@ export function findUnits(tree: Tree): FoundUnits {
       remember(answers, path, () => {
         const [seen, location] = [versions.get(path), locations.get(path)];
         if (!seen || !location) return undefined;
-        return seen.find(isCurrent) ?? seen[seen.push(readUnit(current, location)) - 1];
+        return seen.find(isCurrent) ?? seen[seen.push(readUnit(current, location, parseGenerated)) - 1];
       });
   };
   return { units, stacks, over };

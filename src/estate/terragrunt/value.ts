@@ -1,5 +1,6 @@
 // The values of Terragrunt expressions, as far as they can be known without running anything.
 import { compareText } from '../../core/collections.js';
+import { MAX_NESTING_DEPTH } from '../../core/limits.js';
 import type { Range } from '../../core/range.js';
 
 export type Value = string | Text | number | boolean | null | readonly Value[] | Fields | Unknown;
@@ -14,8 +15,18 @@ export class Unknown {
   ) {}
 }
 
+export class EnvironmentValue extends Unknown {
+  constructor(readonly variable: string) {
+    super(`it depends on the environment variable ${variable}`);
+  }
+}
+
+export const tooLarge = (limit: string): Unknown =>
+  new Unknown(`it is too large to evaluate, past the limit of ${limit}`);
+
 export const MAX_VALUES = 1_000_000;
-export const TOO_LARGE = new Unknown('it is too large to evaluate');
+export const TOO_MANY_VALUES = tooLarge(`${MAX_VALUES} values`);
+const TOO_LARGE = new Unknown('it is too large to evaluate');
 
 /** Where literal text was written. */
 export interface Origin extends Range {
@@ -156,18 +167,21 @@ export function asFields(value: Value | undefined): Fields {
 
 /** As `JSON.parse` would give it. Lists may share their elements, so a small expression can stand for a vast value. */
 export function asData(value: Value | undefined, left = { values: MAX_VALUES }): unknown {
-  if (left.values-- === 0) stop(TOO_LARGE);
+  if (left.values-- === 0) stop(TOO_MANY_VALUES);
   const plain = known(value);
   if (isList(plain)) return plain.map((item) => asData(item, left));
   if (!(plain instanceof Fields)) return plain;
   return Object.fromEntries(plain.pairs().map(([name, item]) => [name, asData(item, left)]));
 }
 
-export function fromData(data: unknown): Value {
-  if (Array.isArray(data)) return data.map(fromData);
+/** YAML's aliases share their values too, and may hold themselves. */
+export function fromData(data: unknown, left = { values: MAX_VALUES }, depth = 0): Value {
+  if (left.values-- === 0) stop(TOO_MANY_VALUES);
   if (typeof data === 'string' || typeof data === 'number' || typeof data === 'boolean') return data;
   if (typeof data !== 'object' || data === null) return null;
-  return new Fields(Object.entries(data).map(([name, item]) => [name, fromData(item)]));
+  if (depth === MAX_NESTING_DEPTH) stop(tooLarge(`${MAX_NESTING_DEPTH} levels of nesting`));
+  if (Array.isArray(data)) return data.map((item) => fromData(item, left, depth + 1));
+  return new Fields(Object.entries(data).map(([name, item]) => [name, fromData(item, left, depth + 1)]));
 }
 
 export function equal(a: Value | undefined, b: Value | undefined): boolean {

@@ -38,14 +38,14 @@ export function hasArrived(version: Fact<TerragruntVersion>, change: keyof typeo
 
 const NUMBER = String.raw`v?(\d+\.\d+\.\d+)`;
 const MISE = new RegExp(
-  String.raw`^\s*"?(?:[\w:/-]*[:/])?terragrunt"?\s*=\s*(?:\[|\{\s*version\s*=)?\s*["']${NUMBER}`,
+  String.raw`^[ \t]*"?(?:[\w:/-]*[:/])?terragrunt"?\s*=\s*(?:\[|\{\s*version\s*=)?\s*["']${NUMBER}`,
   'm',
 );
 const PIN_FILES = Object.entries({
-  '.terragrunt-version': new RegExp(String.raw`^\s*${NUMBER}`, 'm'),
+  '.terragrunt-version': new RegExp(String.raw`^[ \t]*${NUMBER}`, 'm'),
   'mise.toml': MISE,
   '.mise.toml': MISE,
-  '.tool-versions': new RegExp(String.raw`^\s*terragrunt\s+${NUMBER}`, 'm'),
+  '.tool-versions': new RegExp(String.raw`^[ \t]*terragrunt\s+${NUMBER}`, 'm'),
 });
 const IN_PIPELINES = new RegExp(
   String.raw`^[^#\n]*?\b(?:(?:\w+_)?(?:terragrunt|tg)[_-]?(?:default_)?version["']?\s*[?:]?[:= ]\s*["']?|terragrunt/releases/download/|(?:tgenv|tenv (?:tg|terragrunt)) (?:install|use) |terragrunt@)${NUMBER}`,

@@ -1,18 +1,18 @@
 // `terraform_binary` is the one way to choose the engine that every Terragrunt release honours.
-import { groupBy, remember } from '../../core/collections.js';
-import { replace, type Edit } from '../../core/edit.js';
+import { groupBy, memoize } from '../../core/collections.js';
+import { replace } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { nameOf } from '../../core/paths.js';
-import { textOf } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
-import { includeBlocksOf } from '../../estate/terragrunt/config-file.js';
-import type { Unit } from '../../estate/terragrunt/unit.js';
-import { attributeOf } from '../../hcl/query.js';
+import type { Guess, Unit } from '../../estate/terragrunt/unit.js';
+import type { Expression } from '../../hcl/ast.js';
+import { attributeOf, stringOf } from '../../hcl/query.js';
+import { guessFinding } from './defaults.js';
 import { pathsOf, type Fleet } from './fleet.js';
 import { setTopLevel } from './top-level.js';
 
-const BINARY = 'terraform_binary';
+export const BINARY = 'terraform_binary';
 
 export const terragruntBinary: Rule = {
   id: 'terragrunt-binary',
@@ -22,16 +22,7 @@ export const terragruntBinary: Rule = {
     'Without terraform_binary, Terragrunt runs tofu where it is installed and terraform elsewhere, and Terraform upgrades every provider when it meets an OpenTofu lock file.',
   example: 'terraform_binary = "terraform"',
   remedy:
-    'terraform_binary = "tofu" is set in the shared file, or in each unit while others that share it stay. Replacing a path or a versioned name is a review fix. For a wrapper or a computed value, make it run tofu and waive the rule.',
-};
-
-export const terragruntUnpinned: Rule = {
-  id: 'terragrunt-unpinned',
-  severity: 'warning',
-  title: 'A unit that stays would switch to OpenTofu',
-  reason: 'From Terragrunt 0.57.12, installing tofu switches every unit that does not set terraform_binary.',
-  example: 'include "root" {\n  path = find_in_parent_folders("root.hcl")\n}',
-  remedy: 'terraform_binary = "terraform" is added for the units that stay, in their shared file where they have one.',
+    'terraform_binary = "tofu" is set in the shared file, or in each unit while others that share it stay. Replacing a path, a versioned name or a value that the environment may set is a review fix. For a wrapper or a computed value, make it run tofu and waive the rule.',
 };
 
 /** Undefined for a wrapper. */
@@ -40,32 +31,62 @@ export function engineNamedBy(program: string): 'terraform' | 'tofu' | undefined
   return name === undefined || name === 'terraform' ? name : 'tofu';
 }
 
-export function engineOf({ binary }: Unit): 'terraform' | 'tofu' | undefined {
-  return engineNamedBy((binary && valueOf(binary.value)) ?? '');
+function programOf({ binary }: Unit): string | undefined {
+  return binary && valueOf(binary.value);
 }
 
-export function selectTofu(fleet: Fleet): Finding[] {
+export function engineOf(unit: Unit): 'terraform' | 'tofu' | undefined {
+  const program = programOf(unit);
+  return program === undefined ? undefined : engineNamedBy(program);
+}
+
+export const selectTofu = memoize((fleet: Fleet): Finding[] => {
   const pending = fleet.moving.filter((unit) => engineOf(unit) !== 'tofu');
   const unclear = pending.filter((unit) => unit.binary && engineOf(unit) === undefined);
   const clear = pending.filter((unit) => !unit.binary || engineOf(unit) !== undefined);
-  const byHost = groupBy(clear, (unit) => hostOf(fleet, unit));
+  const byHost = groupBy(clear, hostsOfBinary(fleet));
   return [
     ...unclear.flatMap(unclearFinding),
     ...[...byHost].flatMap(([host, units]) => (host ? [switchFinding(fleet, host, units)] : [])),
   ];
+});
+
+/** The moving units whose engine the environment can still choose after this run. */
+export const openChoicesIn = memoize((fleet: Fleet): { unit: Unit; guess: Guess }[] => {
+  const hostOf = hostsOfBinary(fleet);
+  return fleet.moving.flatMap((unit) => {
+    const guess = unit.guesses.binary;
+    if (!guess) return [];
+    const host = engineOf(unit) === 'tofu' ? undefined : hostOf(unit);
+    // A fix that sets the attribute at or above the guess settles it.
+    const rank = (path: string): number => unit.documents.findIndex((document) => document.path === path);
+    return host && rank(host.path) >= rank(guess.file) && !terraformDefaultIn(host) ? [] : { unit, guess };
+  });
+});
+
+export function guessedEngines(fleet: Fleet): Finding[] {
+  const claim = `${BINARY} can still name Terraform, which would upgrade every provider`;
+  return openChoicesIn(fleet).map(({ unit, guess }) => guessFinding(unit, guess, claim));
 }
 
-/** The file to say it in: a shared one, unless a unit that stays could be affected. */
-function hostOf(fleet: Fleet, { documents, binary }: Unit): Document | undefined {
-  const shared = binary?.document ?? documents[0];
-  const isFree = documents.every(({ path }) => fleet.stayersOf(path).length === 0);
-  return shared && isFree && !fleet.isOutside(shared.path) ? shared : documents.at(-1);
+/** The file to say it in: a shared one, unless another unit could be affected or the unit may not include it. */
+function hostsOfBinary(fleet: Fleet): (unit: Unit) => Document | undefined {
+  // A computed value may give some of its units a program that "tofu" must not replace.
+  const others = fleet.all.filter((unit) => engineOf(unit) !== 'terraform' && programOf(unit) !== 'tofu');
+  const needed = new Set(others.map(({ binary }) => binary?.document));
+  return ({ documents, binary, guesses }) => {
+    const shared = binary?.document ?? documents[0];
+    const isFree = !guesses.include && documents.every(({ path }) => fleet.stayersOf(path).length === 0);
+    return shared && isFree && !needed.has(shared) && !fleet.isOutside(shared.path) ? shared : documents.at(-1);
+  };
 }
 
 function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Finding {
-  const [written] = units
-    .flatMap(({ binary }) => (binary && valueOf(binary.value)) ?? [])
-    .sort((a, b) => b.length - a.length);
+  const [written] = units.flatMap((unit) => programOf(unit) ?? []).sort((a, b) => b.length - a.length);
+  const fallback = terraformDefaultIn(host);
+  const dropsVariable = !fallback && units.some(({ guesses }) => guesses.binary?.file === host.path);
+  // Where tofu will be installed, on a machine that keeps terraform off the PATH, is not ours to know.
+  const isPlain = written === undefined || written === 'terraform';
   return finding(terragruntBinary, {
     file: host.path,
     offset: attributeOf(host.body, BINARY)?.start,
@@ -75,20 +96,20 @@ function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Fi
         : `Terragrunt is told to run "${written}".`,
     workspaces: [...pathsOf(units), ...fleet.stayersOf(host.path)],
     fix: {
-      // Where tofu will be installed, on a machine that keeps terraform off the PATH, is not ours to know.
-      safety: written === undefined || written === 'terraform' ? 'safe' : 'review',
-      summary: `Set ${BINARY} = "tofu".`,
-      edits: defaultEdit(host, units) ?? setTopLevel(host, BINARY, 'tofu'),
+      safety: isPlain && !dropsVariable ? 'safe' : 'review',
+      summary: fallback
+        ? `Make "tofu" the default of ${BINARY}.`
+        : `Set ${BINARY} = "tofu"${dropsVariable ? ', which no longer follows the environment' : ''}.`,
+      edits: fallback ? [replace(host.path, fallback, '"tofu"')] : setTopLevel(host, BINARY, 'tofu'),
     },
   });
 }
 
 /** In `get_env("ENGINE", "terraform")`, only the default changes. */
-function defaultEdit(host: Document, [unit]: readonly Unit[]): Edit[] | undefined {
-  const value = attributeOf(host.body, BINARY)?.value;
+function terraformDefaultIn({ body }: Document): Expression | undefined {
+  const value = attributeOf(body, BINARY)?.value;
   const fallback = value?.kind === 'call' && value.name === 'get_env' ? value.args[1] : undefined;
-  if (!fallback || unit?.binary?.document !== host || textOf(host.text, fallback) !== '"terraform"') return undefined;
-  return [replace(host.path, fallback, '"tofu"')];
+  return stringOf(fallback) === 'terraform' ? fallback : undefined;
 }
 
 function unclearFinding({ path, binary }: Unit): Finding[] {
@@ -99,48 +120,4 @@ function unclearFinding({ path, binary }: Unit): Finding[] {
       ? `${BINARY} is "${value.value}", and which engine that runs cannot be told.`
       : `Which engine ${BINARY} names cannot be told: ${value.reason}.`;
   return [finding(terragruntBinary, { file: document.path, offset: attribute.start, message, workspaces: [path] })];
-}
-
-/** Whatever moves brings tofu onto the machines, so this holds even when what moves is no unit. */
-export function pinStayers(fleet: Fleet): Finding[] {
-  if (fleet.context.moving.length === 0) return [];
-  const { estate } = fleet.context;
-  const fit = new Map<Document, boolean>();
-  // A pin in one include would override the tofu that another reader takes from a weaker one.
-  const takesPin = (shared: Document): boolean =>
-    remember(fit, shared, () => {
-      const readers = estate.readersOf(shared.path).flatMap((path) => estate.unitAt(path) ?? []);
-      const overridden = (unit: Unit): boolean =>
-        unit.binary
-          ? unit.documents.indexOf(unit.binary.document) < unit.documents.indexOf(shared)
-          : fleet.onTofuByDefault.has(unit);
-      return !fleet.isOutside(shared.path) && !attributeOf(shared.body, BINARY) && !readers.some(overridden);
-    });
-  const hosts = groupBy(
-    fleet.staying.filter((unit) => !unit.binary && !fleet.onTofuByDefault.has(unit)),
-    (unit) => (hasUnreadInclude(unit) ? undefined : unit.documents.find(takesPin)) ?? unit.file,
-  );
-  return [...hosts.keys()].map((host) => {
-    if (typeof host === 'string') {
-      const message = `This unit stays and could not be pinned. Unless it inherits ${BINARY}, it switches to OpenTofu as soon as that is installed.`;
-      return finding(terragruntUnpinned, { file: host, message, workspaces: [] });
-    }
-    return finding(terragruntUnpinned, {
-      file: host.path,
-      message: 'Units that stay on Terraform would switch to OpenTofu as soon as it is installed.',
-      workspaces: [],
-      fix: {
-        safety: 'safe',
-        summary: `Set ${BINARY} = "terraform" for them.`,
-        edits: setTopLevel(host, BINARY, 'terraform'),
-        bothEngines: true,
-      },
-    });
-  });
-}
-
-/** Such a file may name an engine, which a pin would override. */
-function hasUnreadInclude({ documents, problems, broken }: Unit): boolean {
-  const own = documents.at(-1);
-  return problems.length + broken.length > 0 && (!own || includeBlocksOf(own.body).length >= documents.length);
 }

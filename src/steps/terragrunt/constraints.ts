@@ -1,11 +1,11 @@
 // Version constraints that Terragrunt checks, or generates for the engine to check.
-import { groupBy, memoize } from '../../core/collections.js';
+import { groupBy } from '../../core/collections.js';
 import { replace } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Fix, type Rule } from '../../core/finding.js';
 import { allows, parseVersionConstraint } from '../../core/version-constraint.js';
 import { moduleOf } from '../../estate/module.js';
-import { generatedFilesOf } from '../../estate/terragrunt/generated-files.js';
+import { generatedFileOf, generatedModuleOf } from '../../estate/terragrunt/generated-files.js';
 import { atOrigin } from '../../estate/terragrunt/origin.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
 import { attributeOf } from '../../hcl/query.js';
@@ -13,7 +13,6 @@ import { quote } from '../../hcl/quote.js';
 import { movedConstraint, widenedConstraint } from '../compat/moved-constraint.js';
 import { admits, pinsOf, requiredVersion } from '../compat/required-version.js';
 import { pathsOf, type Fleet } from './fleet.js';
-import { doubtAbout } from './guesses.js';
 import { hostsFor } from './hosts.js';
 import { setTopLevel } from './top-level.js';
 
@@ -59,7 +58,7 @@ export function engineConstraints(fleet: Fleet): Finding[] {
     const bothEngines = fleet.stayersOf(host.path).length > 0;
     const constraint = (bothEngines ? widenedConstraint : movedConstraint)(written, target);
     const edits = setTopLevel(host, CONSTRAINT, constraint);
-    const isGuess = units.some((unit) => doubtAbout(unit, 'engineConstraint') !== undefined);
+    const isGuess = units.some(({ guesses }) => guesses.engineConstraint);
     return finding(terragruntConstraint, {
       file: host.path,
       offset: attributeOf(host.body, CONSTRAINT)?.start,
@@ -71,7 +70,7 @@ export function engineConstraints(fleet: Fleet): Finding[] {
   const unread = fleet.moving.flatMap((unit) => {
     const { path, engineConstraint: setting } = unit;
     if (!setting || rejects(unit)) return [];
-    const reason = setting.value.kind === 'found' ? doubtAbout(unit, 'engineConstraint') : setting.value.reason;
+    const reason = setting.value.kind === 'found' ? unit.guesses.engineConstraint?.reason : setting.value.reason;
     if (reason === undefined) return [];
     return finding(terragruntConstraint, {
       severity: 'warning',
@@ -84,16 +83,20 @@ export function engineConstraints(fleet: Fleet): Finding[] {
   return [...failing, ...unread];
 }
 
-const generatedPinsOf = memoize((unit: Unit) => {
-  const documents = generatedFilesOf(unit).flatMap(({ document }) => valueOf(document) ?? []);
-  return pinsOf(moduleOf(unit.path, documents));
-});
+function restsOnDefault(unit: Unit, written: string): boolean {
+  if (!unit.generations.some(({ withoutDefaults }) => withoutDefaults)) return false;
+  const documents = unit.generations.flatMap((generation) => {
+    const file = generatedFileOf(unit, generation, generation.withoutDefaults ?? generation.contents);
+    return (file && valueOf(file.document)) ?? [];
+  });
+  return !pinsOf(moduleOf(unit.path, documents)).some((pin) => pin.written === written);
+}
 
 export function generatedConstraints(fleet: Fleet): Finding[] {
   const { estate, settings } = fleet.context;
   const { target } = settings;
   return fleet.moving.flatMap((unit) =>
-    generatedPinsOf(unit)
+    pinsOf(generatedModuleOf(unit))
       .filter((pin) => !admits(pin, target))
       .map(({ document, attribute, written }) => {
         const found = finding(requiredVersion, {
@@ -104,7 +107,7 @@ export function generatedConstraints(fleet: Fleet): Finding[] {
         const bothEngines = fleet.stayersOf(atOrigin(estate, found).file).length > 0;
         const constraint = (bothEngines ? widenedConstraint : movedConstraint)(written, target);
         const edits = [replace(document.path, attribute.value, quote(constraint))];
-        const isGuess = !generatedPinsOf(unit.withoutDefaults() ?? unit).some((pin) => pin.written === written);
+        const isGuess = restsOnDefault(unit, written);
         const fix = { ...changeTo(constraint, isGuess), edits, bothEngines };
         return { ...atOrigin(estate, { ...found, fix }), workspaces: [unit.path] };
       }),

@@ -1,11 +1,12 @@
-import { groupBy } from '../../core/collections.js';
+import { remember } from '../../core/collections.js';
 import { replace } from '../../core/edit.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
-import type { Document } from '../../estate/document.js';
+import { isParsed, readDocument } from '../../estate/document.js';
+import { hookCommandsIn } from '../../estate/terragrunt/hook-commands.js';
 import type { Expression } from '../../hcl/ast.js';
-import { attributeOf, blocksOf, stringOf } from '../../hcl/query.js';
-import { expressionsIn } from '../../hcl/walk.js';
-import { pathsOf, type Fleet } from './fleet.js';
+import { stringOf } from '../../hcl/query.js';
+import { engineNamedBy } from './binary.js';
+import type { Fleet } from './fleet.js';
 
 export const terragruntHook: Rule = {
   id: 'terragrunt-hook',
@@ -13,45 +14,42 @@ export const terragruntHook: Rule = {
   title: 'A hook or run_cmd runs Terraform',
   reason: 'terraform_binary does not reach the programs that hooks and run_cmd start.',
   example: 'before_hook "format" {\n  commands = ["plan"]\n  execute  = ["terraform", "fmt", "-check"]\n}',
-  remedy: 'The program becomes tofu once every unit that shares the file moves. Edit a shell line by hand.',
+  remedy: 'The program becomes tofu once every unit that shares the file moves. Edit a shell line or a path by hand.',
   leftover: true,
 };
 
-const HOOKS = ['before_hook', 'after_hook', 'error_hook'];
 const SHELL_CALL = /(^|[\s;&|(])terraform\s+[a-z-]/;
 
-function commandsIn({ body, text }: Document): (readonly Expression[])[] {
-  if (!/execute|run_cmd/.test(text)) return [];
-  const hooks = blocksOf(body, 'terraform')
-    .flatMap((block) => HOOKS.flatMap((type) => blocksOf(block.body, type, 1)))
-    .map((hook) => attributeOf(hook.body, 'execute')?.value)
-    .map((value) => (value?.kind === 'tuple' ? value.items : []));
-  const calls = expressionsIn(body).map((call) =>
-    call.kind === 'call' && call.name === 'run_cmd'
-      ? call.args.filter((argument) => !stringOf(argument)?.startsWith('--terragrunt-'))
-      : [],
-  );
-  return [...hooks, ...calls];
+function runsTerraform(program: Expression, args: readonly Expression[]): boolean {
+  const isShellCall = (argument: Expression): boolean =>
+    argument.kind === 'template' &&
+    SHELL_CALL.test(argument.parts.map((part) => (part.kind === 'text' ? part.value : 'x')).join(''));
+  return engineNamedBy(stringOf(program) ?? '') === 'terraform' || args.some(isShellCall);
 }
 
 export function hooksOnTerraform(fleet: Fleet): Finding[] {
-  const readers = groupBy(
-    fleet.moving.flatMap((unit) => unit.documents.map((document) => ({ unit, document }))),
-    ({ document }) => document,
-  );
-  return [...readers].flatMap(([document, each]) =>
-    commandsIn(document).flatMap(([program, ...args]) => {
+  const { tree } = fleet.context.estate;
+  const readers = new Map<string, string[]>();
+  for (const { path, reads } of fleet.moving) {
+    // Included or read with read_terragrunt_config, and either way its run_cmd calls are made.
+    for (const [file, read] of reads) {
+      if (read && /\.hcl(\.json)?$/.test(file)) remember(readers, file, () => []).push(path);
+    }
+  }
+  return [...readers].flatMap(([file, workspaces]) => {
+    const document = readDocument(tree, file);
+    return (isParsed(document) ? hookCommandsIn(document) : []).flatMap(([program, ...args]) => {
+      if (!program || !runsTerraform(program, args)) return [];
       const direct = stringOf(program) === 'terraform';
-      if (!program || !(direct || args.some((argument) => SHELL_CALL.test(stringOf(argument) ?? '')))) return [];
       const shared = fleet.stayersOf(document.path).length > 0;
       const edits = [replace(document.path, program, '"tofu"')];
       return finding(terragruntHook, {
         file: document.path,
         offset: program.start,
         message: 'This runs terraform, whichever engine the unit selects.',
-        workspaces: pathsOf(each.map(({ unit }) => unit)),
+        workspaces,
         fix: direct && !shared ? { safety: 'safe', summary: 'Run tofu.', edits } : undefined,
       });
-    }),
-  );
+    });
+  });
 }

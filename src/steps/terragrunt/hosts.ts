@@ -7,7 +7,8 @@ type Written = { readonly document: Document; readonly value: string | undefined
 
 /**
  * Where a setting can be replaced for a unit: where it is written, if it has one value for all who take it from there,
- * and else in the unit's own file. Undefined when units share even that, as those of a stack do.
+ * and else in the unit's own file. Undefined when units share even that, as those of a stack do, or when it would
+ * override another file that the unit may include.
  */
 export function hostsFor(fleet: Fleet, settingOf: (unit: Unit) => Written): (unit: Unit) => Document | undefined {
   const { tree } = fleet.context.estate;
@@ -22,6 +23,6 @@ export function hostsFor(fleet: Fleet, settingOf: (unit: Unit) => Written): (uni
   return (unit) => {
     const [written, own] = [settingOf(unit)?.document, unit.documents.at(-1)];
     if (written && agree(takers, written)) return written;
-    return own && agree(owners, own) ? own : undefined;
+    return own && !unit.guesses.include && agree(owners, own) ? own : undefined;
   };
 }

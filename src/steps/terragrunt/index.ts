@@ -1,22 +1,28 @@
 import { finding, type Finding } from '../../core/finding.js';
 import type { Step } from '../step.js';
-import { engineOf, pinStayers, selectTofu, terragruntBinary, terragruntUnpinned } from './binary.js';
+import { engineOf, guessedEngines, selectTofu, terragruntBinary } from './binary.js';
 import { cacheFindings, staleCache, stateInCache } from './caches.js';
 import { engineConstraints, generatedConstraints, terragruntConstraint } from './constraints.js';
+import { defaultsTaken, terragruntDefault } from './defaults.js';
 import { fleetOf, pathsOf, type Fleet } from './fleet.js';
 import { hooksOnTerraform, terragruntHook } from './hooks.js';
 import { mixedEngines, terragruntMixedEngines } from './mixed-engines.js';
 import { mockOutputs, mocksApplied, mocksMissing } from './mock-outputs.js';
 import { pipelineOverrides, terragruntOverride } from './overrides.js';
+import { pinStayers, terragruntUnpinned } from './pins.js';
 import { registrySources } from './registry-sources.js';
 import { unreadable, UNREADABLE_RULES } from './unreadable.js';
+import { terragruntVersion, versionFindings } from './version.js';
 
 const CHECKS: readonly ((fleet: Fleet) => Finding[])[] = [
   unreadable,
+  versionFindings,
+  defaultsTaken,
   registrySources,
   engineConstraints,
   generatedConstraints,
   selectTofu,
+  guessedEngines,
   pinStayers,
   mixedEngines,
   pipelineOverrides,
@@ -39,6 +45,8 @@ export const terragrunt: Step = {
     staleCache,
     stateInCache,
     ...UNREADABLE_RULES,
+    terragruntVersion,
+    terragruntDefault,
   ],
   run(context) {
     const fleet = fleetOf(context);

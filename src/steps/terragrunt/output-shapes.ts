@@ -1,11 +1,11 @@
 // The shape that a dependency's outputs must have for a unit's references to evaluate.
-import { memoize, remember } from '../../core/collections.js';
-import type { Document } from '../../estate/document.js';
+import { remember } from '../../core/collections.js';
+import { textOf } from '../../core/range.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
 import { attempt, Fields, isList, known, Unknown, type Value } from '../../estate/terragrunt/value.js';
-import type { Expression } from '../../hcl/ast.js';
+import type { Body, Expression } from '../../hcl/ast.js';
 import type { Value as NewValue } from '../../hcl/edit.js';
-import { childrenOf, expressionsIn } from '../../hcl/walk.js';
+import { childrenOf } from '../../hcl/walk.js';
 
 export interface Shape {
   kind: 'string' | 'number' | 'bool' | 'list' | 'map';
@@ -33,23 +33,28 @@ const PARAMETERS = new Map<string, readonly Shape['kind'][]>([
   ['tonumber', ['number']],
 ]);
 
-interface Reference {
-  /** The variable `dependency`, then each expression around it, innermost first. */
-  readonly nest: readonly Expression[];
+interface Nest {
+  readonly expression: Expression;
+  readonly around?: Nest;
 }
 
-const referencesIn = memoize(({ body, text }: Document): Reference[] => {
-  if (!text.includes('outputs')) return [];
-  const all = expressionsIn(body);
-  const parents = new Map(all.flatMap((parent) => childrenOf(parent).map((child) => [child, parent] as const)));
-  return all.flatMap((expression) => {
-    if (expression.kind !== 'variable' || expression.name !== 'dependency') return [];
-    const nest: Expression[] = [];
-    for (let each: Expression | undefined = expression; each; each = parents.get(each)) nest.push(each);
+/** For each use of the variable `dependency`: that, then each expression around it, innermost first. */
+function referencesIn(body: Body, text: string): Expression[][] {
+  const references: Expression[][] = [];
+  const mentioning = body.attributes.filter((attribute) => textOf(text, attribute).includes('outputs'));
+  const pending = mentioning.map(({ value }): Nest => ({ expression: value })).reverse();
+  for (let nest = pending.pop(); nest; nest = pending.pop()) {
+    const { expression } = nest;
     // What `try` and `can` guard does not fail.
-    return nest.some((each) => each.kind === 'call' && /^(try|can)$/.test(each.name)) ? [] : [{ nest }];
-  });
-});
+    if (expression.kind === 'call' && (expression.name === 'try' || expression.name === 'can')) continue;
+    for (const child of childrenOf(expression).toReversed()) pending.push({ expression: child, around: nest });
+    if (expression.kind !== 'variable' || expression.name !== 'dependency') continue;
+    const reference: Expression[] = [];
+    for (let each: Nest | undefined = nest; each; each = each.around) reference.push(each.expression);
+    references.push(reference);
+  }
+  return [...references, ...body.blocks.flatMap((block) => referencesIn(block.body, text))];
+}
 
 /** Adds what a unit refers to in each dependency to the shape that `shapeOf` gives for its name. */
 export function addReferences(unit: Unit, shapeOf: (dependency: string) => Shape | undefined): void {
@@ -58,7 +63,7 @@ export function addReferences(unit: Unit, shapeOf: (dependency: string) => Shape
       expression && attempt(() => known(unit.evaluate(document, expression)));
     const keyOf = (step: Expression | undefined): unknown =>
       step?.kind === 'get' ? step.name : step?.kind === 'index' ? constant(step.key) : undefined;
-    for (const { nest } of referencesIn(document)) {
+    for (const nest of document.text.includes('outputs') ? referencesIn(document.body, document.text) : []) {
       const name = keyOf(nest[1]);
       const shape = typeof name === 'string' && keyOf(nest[2]) === 'outputs' ? shapeOf(name) : undefined;
       if (shape) descend(shape, nest.slice(2), constant);

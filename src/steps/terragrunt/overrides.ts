@@ -7,7 +7,7 @@ import { automationOf } from '../../estate/automation/index.js';
 import { referenceIn } from '../../estate/automation/variables.js';
 import { pipelineSettingsOf, type PipelineSetting } from '../../estate/terragrunt/pipeline-settings.js';
 import { hasArrived, terragruntVersionOf } from '../../estate/terragrunt/version.js';
-import { engineNamedBy } from './binary.js';
+import { engineNamedBy, openChoicesIn } from './binary.js';
 import type { Fleet } from './fleet.js';
 
 export const terragruntOverride: Rule = {
@@ -28,8 +28,14 @@ const PER_PROJECT = '${ATLANTIS_TERRAFORM_DISTRIBUTION}';
 
 export function pipelineOverrides(fleet: Fleet): Finding[] {
   const { estate } = fleet.context;
-  const consulted = sortedUnique(fleet.all.flatMap(({ defaulted }) => defaulted));
+  const consulted = sortedUnique(openChoicesIn(fleet).flatMap(({ guess }) => guess.variable ?? []));
+  const withReaders = (setting: PipelineSetting): PipelineSetting => {
+    const key = setting.name.text;
+    if (SELECTORS.includes(key)) return setting;
+    return { ...setting, units: setting.units.filter((path) => estate.unitAt(path)?.guesses.binary?.variable === key) };
+  };
   return pipelineSettingsOf(estate, [...SELECTORS, ...consulted])
+    .map(withReaders)
     .filter(({ units }) => units.length > 0)
     .flatMap((setting) => definitionsBehind(fleet, setting))
     .flatMap((setting) => overrideFinding(fleet, setting) ?? []);
@@ -85,7 +91,7 @@ function overrideFinding({ context }: Fleet, setting: PipelineSetting): Finding 
   const wayOut = staying && !perProject ? " Remove it, so that each unit's terraform_binary decides." : '';
   return finding(terragruntOverride, {
     ...where,
-    message: `${name.text} makes Terragrunt run Terraform, whatever the units say.${wayOut}`,
+    message: `${name.text} makes Terragrunt run Terraform${SELECTORS.includes(name.text) ? ', whatever the units say' : ''}.${wayOut}`,
     fix: job.file.problem ? undefined : fix,
   });
 }

@@ -7,6 +7,7 @@ import { finding, type Finding, type Fix, type Rule } from '../../core/finding.j
 import { CONFIG_FILE } from '../../core/settings.js';
 import type { Document } from '../../estate/document.js';
 import { cachedStatesOf } from '../../estate/terragrunt/cache.js';
+import { pipelineSettingsOf } from '../../estate/terragrunt/pipeline-settings.js';
 import type { UnitSource } from '../../estate/terragrunt/source.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
 import { editBody } from '../../hcl/edit.js';
@@ -16,7 +17,6 @@ import { isPublic, isRewritten } from '../sources/mapping.js';
 import * as rules from '../sources/rules.js';
 import { exactVersion, newestAt } from '../sources/versions.js';
 import { pathsOf, type Fleet } from './fleet.js';
-import { doubtAbout } from './guesses.js';
 import { hostsFor } from './hosts.js';
 
 type Registry = Extract<UnitSource, { kind: 'registry' }>;
@@ -30,6 +30,8 @@ interface Site {
   readonly obstacle: string | undefined;
 }
 
+const DEFAULT_HOST = 'TG_TF_DEFAULT_REGISTRY_HOST';
+
 function registryOf({ source }: Unit): Registry | undefined {
   const value = source && valueOf(source.value);
   return value?.kind === 'registry' ? value : undefined;
@@ -39,6 +41,9 @@ export function registrySources(fleet: Fleet): Finding[] {
   const units = fleet.moving.filter(registryOf);
   if (units.length === 0) return [];
   const hostOf = hostsFor(fleet, ({ source }) => source && { ...source, value: valueOf(source.value)?.written });
+  const redirectedUnits = new Set(
+    pipelineSettingsOf(fleet.context.estate, [DEFAULT_HOST]).flatMap((each) => each.units),
+  );
   const sites = new Map<Document, Map<string | undefined, Unit[]>>();
   for (const unit of units) {
     const host = hostOf(unit) ?? unit.source?.document;
@@ -52,11 +57,15 @@ export function registrySources(fleet: Fleet): Finding[] {
       const source = first && registryOf(first);
       if (!source) return [];
       const [state] = same.flatMap((unit) => cachedStatesOf(fleet.context.original.tree, unit));
-      const [doubt] = same.flatMap((unit) => doubtAbout(unit, 'source') ?? []);
+      const [doubt] = same.flatMap((unit) => unit.guesses.source?.reason ?? []);
       const stranded =
         state && `a new source gets a new cache directory, and the state would be left behind in ${state}`;
       const obstacle = hostOf(first) ? (doubt ?? stranded) : 'units that share this file give it different sources';
       const site = { host, source, units: same, obstacle };
+      if (source.address.host === undefined && same.some(({ path }) => redirectedUnits.has(path))) {
+        const message = `${subjectOf(source)} is left as it is, and was not checked: a pipeline chooses its registry with ${DEFAULT_HOST}.`;
+        return findingAt(site, rules.moduleUnchecked, message);
+      }
       return (isRewritten(fleet.context.settings, source.address) ? rewritten : staying)(fleet, site);
     }),
   );

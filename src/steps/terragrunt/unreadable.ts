@@ -1,15 +1,12 @@
 // What keeps a unit from being understood. Each finding concerns that unit alone.
-import { groupBy } from '../../core/collections.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { childOf, leavesEstate } from '../../core/paths.js';
 import { UNIT_FILES } from '../../estate/terragrunt/functions.js';
-import { generatedFilesOf } from '../../estate/terragrunt/generated-files.js';
+import { generatedFilesOf, unknownRequirementIn } from '../../estate/terragrunt/generated-files.js';
 import { dependencyCycles } from '../../estate/terragrunt/graph.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
-import { hasArrived, terragruntVersionOf } from '../../estate/terragrunt/version.js';
 import { parseErrorFinding } from '../readable.js';
-import { pathsOf, type Fleet } from './fleet.js';
-import { doubtAbout } from './guesses.js';
+import type { Fleet } from './fleet.js';
 
 const include: Rule = {
   id: 'terragrunt-include',
@@ -51,17 +48,7 @@ const unseen: Rule = {
   remedy: 'Look for required_version and provider sources in it yourself, and run verify.',
 };
 
-const version: Rule = {
-  id: 'terragrunt-version',
-  severity: 'warning',
-  title: 'The Terragrunt version is not known, or too old',
-  reason:
-    'Variables, flags and validation differ between releases. When the version is not known, only forms that all of them accept are written. Before 0.52.0, which cannot run OpenTofu, it is an error.',
-  example: 'terragrunt_version_constraint = "< 0.50.0"',
-  remedy: 'Pin it in .terragrunt-version, or give --terragrunt-version.',
-};
-
-export const UNREADABLE_RULES = [include, source, dependency, unseen, version];
+export const UNREADABLE_RULES = [include, source, dependency, unseen];
 
 export function unreadable(fleet: Fleet): Finding[] {
   const { estate, moving } = fleet.context;
@@ -85,11 +72,15 @@ export function unreadable(fleet: Fleet): Finding[] {
     ...estate.stacks.unread.map(({ file, offset, reason }) =>
       finding(unseen, { file, offset, workspaces: [], message: `This part of the stack is not migrated: ${reason}.` }),
     ),
-    ...versionFindings(fleet),
   ];
 }
 
 function sourceFindings({ context }: Fleet, unit: Unit): Finding[] {
+  const guess = unit.guesses.source;
+  if (guess) {
+    const message = `Only the default source was checked: ${guess.reason}.`;
+    return [finding(source, { file: guess.file, offset: guess.offset, severity: 'warning', message })];
+  }
   if (!unit.source) return [];
   const { document, attribute, value } = unit.source;
   const where = { file: document.path, offset: attribute.start };
@@ -97,21 +88,16 @@ function sourceFindings({ context }: Fleet, unit: Unit): Finding[] {
     const severity = value.kind === 'unknown' ? 'warning' : 'error';
     return [finding(source, { ...where, severity, message: `The source cannot be resolved: ${value.reason}.` })];
   }
-  const doubt = doubtAbout(unit, 'source');
-  if (doubt !== undefined) {
-    const message = `Only the default source was checked: ${doubt}.`;
-    return [finding(source, { ...where, severity: 'warning', message })];
-  }
   if (value.value.kind !== 'local' || context.estate.tree.exists(value.value.directory)) return [];
   return [finding(source, { ...where, message: `The source, ${value.value.directory}, does not exist.` })];
 }
 
 function dependencyFindings({ context: { estate } }: Fleet, unit: Unit, cycle: string[] | undefined): Finding[] {
-  return unit.dependencies.flatMap(({ document, block, path, enabled }) => {
+  return unit.dependencies.flatMap(({ document, block, path, enabled, guess }) => {
     if (!enabled) return [];
     const where = { file: document.path, offset: block.start };
     if (path.kind !== 'found') {
-      const severity = path.kind === 'unknown' ? 'warning' : 'error';
+      const severity = path.kind === 'unknown' || guess ? 'warning' : 'error';
       return finding(dependency, { ...where, severity, message: `The dependency cannot be resolved: ${path.reason}.` });
     }
     if (cycle && path.value === cycle[1]) {
@@ -119,34 +105,23 @@ function dependencyFindings({ context: { estate } }: Fleet, unit: Unit, cycle: s
     }
     const exists = UNIT_FILES.some((name) => estate.tree.exists(childOf(path.value, name)));
     if (exists || estate.unitAt(path.value)) return [];
-    // Another checkout, or a stack whose units were not read, may supply it when Terragrunt runs.
-    const severity = leavesEstate(path.value) || path.value.includes('.terragrunt-stack') ? 'warning' : 'error';
+    // The environment, another checkout, or a stack whose units were not read, may supply it when Terragrunt runs.
+    const severity =
+      guess !== undefined || leavesEstate(path.value) || path.value.includes('.terragrunt-stack') ? 'warning' : 'error';
     return finding(dependency, { ...where, severity, message: `The dependency ${path.value} has no terragrunt.hcl.` });
   });
 }
 
 function unseenIn(unit: Unit): Finding[] {
-  return generatedFilesOf(unit).flatMap(({ generation: { document, offset, label }, document: generated }) => {
-    if (generated.kind === 'found') return [];
-    const message = `What generate "${label}" writes cannot be checked: ${generated.reason}.`;
+  return generatedFilesOf(unit).flatMap((file) => {
+    const reason = unknownRequirementIn(file);
+    if (reason === undefined) return [];
+    const { document, offset, label } = file.generation;
+    const what =
+      file.document.kind === 'found'
+        ? `A version or a source in generate "${label}"`
+        : `What generate "${label}" writes`;
+    const message = `${what} cannot be checked: ${reason}.`;
     return finding(unseen, { file: document.path, offset, message });
-  });
-}
-
-function versionFindings({ context: { estate, settings }, moving }: Fleet): Finding[] {
-  const problemOf = ({ path }: Unit): string | undefined => {
-    const known = terragruntVersionOf(estate, settings, path);
-    if (known.kind !== 'found') return `The Terragrunt version is not known: ${known.reason}.`;
-    const { constraint, origin } = known.value;
-    return hasArrived(known, 'openTofu') === false
-      ? `Terragrunt ${constraint} (from ${origin}) cannot run OpenTofu; upgrade to 0.52.0 or later first.`
-      : undefined;
-  };
-  return [...groupBy(moving, problemOf)].flatMap(([message, units]) => {
-    const [first] = units;
-    if (message === undefined || !first) return [];
-    const isOld = terragruntVersionOf(estate, settings, first.path).kind === 'found';
-    const file = first.documents[0]?.path ?? first.file;
-    return finding(version, { file, message, severity: isOld ? 'error' : 'warning', workspaces: pathsOf(units) });
   });
 }

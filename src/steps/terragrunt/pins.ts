@@ -1,0 +1,92 @@
+// Keeping the units that stay on Terraform there, once tofu is installed beside it.
+import { groupBy, memoize } from '../../core/collections.js';
+import { finding, type Finding, type Rule } from '../../core/finding.js';
+import type { Document } from '../../estate/document.js';
+import { includeBlocksOf } from '../../estate/terragrunt/config-file.js';
+import type { Unit } from '../../estate/terragrunt/unit.js';
+import { attributeOf } from '../../hcl/query.js';
+import { BINARY, selectTofu } from './binary.js';
+import type { Fleet } from './fleet.js';
+import { setTopLevel } from './top-level.js';
+
+export const terragruntUnpinned: Rule = {
+  id: 'terragrunt-unpinned',
+  severity: 'warning',
+  title: 'A unit that stays would switch to OpenTofu',
+  reason: 'From Terragrunt 0.57.12, installing tofu switches every unit that does not set terraform_binary.',
+  example: 'include "root" {\n  path = find_in_parent_folders("root.hcl")\n}',
+  remedy:
+    'terraform_binary = "terraform" is added for the units that stay, in their shared file. A unit that no shared file can pin gets it in its own file, even when it is blocked. Waive the rule to leave them as they are.',
+};
+
+/** Whatever moves brings tofu onto the machines, so this holds even when what moves is no unit. */
+export function pinStayers(fleet: Fleet): Finding[] {
+  const unpinned = fleet.staying.filter((unit) => !unit.binary && !fleet.onTofuByDefault.has(unit));
+  if (fleet.context.moving.length === 0 || unpinned.length === 0) return [];
+  const takesPin = pinCheckFor(fleet);
+  const hosts = groupBy(unpinned, (unit) => (hasUnreadInclude(unit) ? undefined : unit.documents.find(takesPin)));
+  return [
+    ...[...hosts].flatMap(([host, units]) => (host ? pinFinding(host, units) : units.map(unpinnedFinding))),
+    ...unpinned.flatMap(guessedPinFinding),
+  ];
+}
+
+/** Whether a pin in a file would leave on OpenTofu all its readers that run that. */
+function pinCheckFor(fleet: Fleet): (host: Document) => boolean {
+  const { context } = fleet;
+  const { estate } = context;
+  const switching = new Set(context.moving.map(({ path }) => path));
+  for (const found of selectTofu(fleet)) {
+    if (context.waives(found)) for (const path of found.workspaces ?? []) switching.delete(path);
+  }
+  const runsTofuUnasked = (unit: Unit): boolean =>
+    context.stays(unit.path) ? fleet.onTofuByDefault.has(unit) : !switching.has(unit.path);
+  return memoize((host: Document) => {
+    if (fleet.isOutside(host.path) || attributeOf(host.body, BINARY)) return false;
+    // A pin in one include would override the tofu that another reader takes from a weaker one.
+    const overridden = (unit: Unit): boolean =>
+      unit.binary ? unit.documents.indexOf(unit.binary.document) < unit.documents.indexOf(host) : runsTofuUnasked(unit);
+    return !estate
+      .readersOf(host.path)
+      .flatMap((path) => estate.unitAt(path) ?? [])
+      .some(overridden);
+  });
+}
+
+function pinFinding(host: Document, units: readonly Unit[]): Finding {
+  // Terragrunt takes a unit's engine from its files, or else for a whole run. So only this edit keeps it from drifting.
+  const isOwn = units.some(({ file }) => file === host.path);
+  return finding(terragruntUnpinned, {
+    file: host.path,
+    message: isOwn
+      ? 'This unit stays on Terraform, would switch to OpenTofu as soon as that is installed, and has no shared file that can pin it.'
+      : 'Units that stay on Terraform would switch to OpenTofu as soon as it is installed.',
+    workspaces: [],
+    fix: {
+      safety: 'safe',
+      summary: isOwn
+        ? `Set ${BINARY} = "terraform" in the unit's own file, though the unit is blocked or not selected: no shared file can pin it.`
+        : `Set ${BINARY} = "terraform" for the units that stay.`,
+      edits: setTopLevel(host, BINARY, 'terraform'),
+      bothEngines: true,
+    },
+  });
+}
+
+function unpinnedFinding({ file }: Unit): Finding {
+  const message = `This unit stays and could not be pinned. Unless it inherits ${BINARY}, it switches to OpenTofu as soon as that is installed.`;
+  return finding(terragruntUnpinned, { file, message, workspaces: [] });
+}
+
+function guessedPinFinding(unit: Unit): Finding[] {
+  const { include } = unit.guesses;
+  if (!include || hasUnreadInclude(unit)) return [];
+  const message = `This unit stays, and its pin was placed for the default file alone: ${include.reason}. Pin the other files that it may include.`;
+  return [finding(terragruntUnpinned, { file: include.file, offset: include.offset, message, workspaces: [] })];
+}
+
+/** Such a file may name an engine, which a pin would override. */
+function hasUnreadInclude({ documents, problems, broken }: Unit): boolean {
+  const own = documents.at(-1);
+  return problems.length + broken.length > 0 && (!own || includeBlocksOf(own.body).length >= documents.length);
+}

@@ -48,18 +48,19 @@ export function configLinesOf(choices: Choices): string[] {
 
 /** Writes choices to the configuration file. It is no part of a run, so `rollback` leaves it. */
 export async function saveChoices(snapshot: Snapshot, choices: Choices): Promise<void> {
-  const before = valueOf(snapshot.read(CONFIG_FILE))?.text ?? '';
-  const text = withTopLevelKeys(before, { version: CONFIG_VERSION, ...Object.fromEntries(keysOf(choices)) });
   if (snapshot.changedSinceRead().includes(CONFIG_FILE)) {
     throw new Refusal(`${CONFIG_FILE} has changed since it was read, so the answers were not saved.`);
   }
-  const changes = new Overlay(snapshot).with([{ kind: 'write', file: CONFIG_FILE, text, like: CONFIG_FILE }]).changes();
   try {
+    // The parser that finds the keys is stricter than the one that read them, so this can fail too.
+    const before = valueOf(snapshot.read(CONFIG_FILE))?.text ?? '';
+    const text = withTopLevelKeys(before, { version: CONFIG_VERSION, ...Object.fromEntries(keysOf(choices)) });
+    const edited = new Overlay(snapshot).with([{ kind: 'write', file: CONFIG_FILE, text, like: CONFIG_FILE }]);
     await swapFiles(
       snapshot.root,
-      changes.map(({ file, before: from, after: to }) => ({ file, from, to })),
+      edited.changes().map(({ file, before: from, after: to }) => ({ file, from, to })),
     );
   } catch (error) {
-    throw new Refusal(`The answers could not be saved to ${CONFIG_FILE}: ${messageOf(error)}`);
+    throw new Refusal(`The answers could not be saved to ${CONFIG_FILE} (${messageOf(error)}). Add them by hand.`);
   }
 }

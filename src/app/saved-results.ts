@@ -82,6 +82,14 @@ function readText(file: string): string {
   return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
+/** A report would leave out all that these commands found, and so pass a failure for a success. */
+function reportable(file: string, result: Result): Result {
+  if (!['doctor', 'mirror', 'rollback'].includes(result.command)) return result;
+  throw new UsageError(
+    `${file} is from "${result.command}", whose results "report" cannot show. Run that command without --json.`,
+  );
+}
+
 function readResult(file: string): Result {
   const text = readText(file);
   let document: unknown;
@@ -96,7 +104,7 @@ function readResult(file: string): Result {
   if (failure) throw new UsageError(`${file} holds no result, because its run failed: ${failure.error.message}`);
   const [issue] = resultSchema.safeParse(document).error?.issues ?? [];
   // The document itself is kept, since the schema's copy has its fields in another order.
-  if (!issue) return document as Result;
+  if (!issue) return reportable(file, document as Result);
   const version = (document as { schemaVersion?: unknown } | null)?.schemaVersion;
   if (typeof version === 'number' && version > SCHEMA_VERSION) {
     throw new UsageError(

@@ -259,7 +259,7 @@ describe('batch', () => {
   it('takes many estates from a list, names them, and lets one fail alone', async () => {
     const sandbox = await batchEstate(1);
     copyOf(sandbox, 'second');
-    writeFiles(sandbox.root, { 'list.txt': '# repositories\r\nestate\r\nmissing\r\n\r\nsecond/\r\n' });
+    writeFiles(sandbox.root, { 'list.txt': '# repositories\restate\r\nmissing\r\n\r\nsecond/\r\n' });
     const result = await sandbox.json(['batch', '--from-file', 'list.txt'], { cwd: '..' });
     assert.deepEqual(
       result.workspaces.map(({ estate, status }) => `${estate} ${status}`),

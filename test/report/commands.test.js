@@ -138,6 +138,7 @@ describe('report', () => {
     [[{ schemaVersion: 2 }], /schema version 2.*Upgrade/],
     [[{ schemaVersion: 1, error: { message: 'No disk.' } }], /its run failed: No disk/],
     [[result({ workspaces: [workspace('a', { status: 'fine' })] })], /workspaces\.0\.status/],
+    [[result({ command: 'doctor' })], /from "doctor", whose results/],
     [[shard(1), shard(1)], /0\.json and .*1\.json are both shard 1/],
     [[shard(1), shard(2, { target: '1.11.5' })], /different targets/],
     [[shard(1), shard(2, { applied: true })], /different kinds of run/],

@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { selectionOf } from '#src/app/open-estate.js';
-import { withTopLevelKeys } from '#src/app/save-choices.js';
+import { saveChoices, withTopLevelKeys } from '#src/app/save-choices.js';
 import { globsChoosing } from '#src/app/wizard/selection.js';
 import { batchEstate, faulty } from '../batch/estate.js';
+import { open } from '../support/plan.js';
 import { seeded } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
 import { Terminal } from '../support/terminal.js';
@@ -219,6 +220,12 @@ describe("the wizard's answers", () => {
       assert.deepEqual(all.filter(selectionOf(globsChoosing(chosen, all))), chosen);
     });
     fc.assert(property, seeded(1000));
+  });
+
+  it('are refused, with the next step, by a file that only a lenient parser reads', async () => {
+    const sandbox = await Sandbox.create({ 'main.tf': PINNED, 'tofu-migrate.toml': 'version = 1\roffline = true\r' });
+    const { snapshot } = await open(sandbox);
+    await assert.rejects(saveChoices(snapshot, { target: '1.9.1' }), { exitCode: 1, message: /Add them by hand/ });
   });
 
   it('are saved around what the file already says', () => {

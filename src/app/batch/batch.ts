@@ -30,7 +30,7 @@ export function estatesListedIn(file: string): string[] {
   }
   if (list.kind !== 'found') throw new UsageError(`--from-file: ${file} cannot be read: ${list.reason}.`);
   const paths = list.value.text
-    .split('\n')
+    .split(/[\r\n]/)
     .map((line) => line.trim())
     .filter((line) => line !== '' && !line.startsWith('#'));
   if (paths.length === 0) throw new UsageError(`--from-file: ${file} lists no estate. Write one path on each line.`);

@@ -4,6 +4,7 @@ import type { WaveToWrite } from '../../apply/batch-record.js';
 import { sortedUnique } from '../../core/collections.js';
 import type { Plan, PlannedChange } from '../../plan/plan.js';
 import { asApplied } from '../../plan/result.js';
+import { stillOnTerraform } from '../../plan/still-on-terraform.js';
 import { renderText } from '../../report/text.js';
 import { changeOf } from '../../tree/change.js';
 import { planMigration } from '../plan-migration.js';
@@ -23,12 +24,15 @@ export async function wavesToWrite(
   const waveOf = new Map(moving.map(({ path }) => [path, Math.max(first, order.waves.get(path) ?? first)]));
   const numbers = waveOf.size > 0 ? [...new Set(waveOf.values())].sort((a, b) => a - b) : [first];
   const finalFiles = new Set(plan.changes.map(({ file }) => file));
+  const onTerraform = await stillOnTerraform(opened, numbers.length > 1 ? opened.estate.workspaces : []);
   const waves: WaveToWrite[] = [];
   let written: Plan['changes'] = [];
   for (const [done, number] of numbers.entries()) {
     progress({ message: `Planning wave ${number}`, done, total: numbers.length });
     const isLast = number === numbers.at(-1);
-    const upTo = isLast ? plan : await planMigration(opened, facts, (path) => (waveOf.get(path) ?? Infinity) <= number);
+    const upTo = isLast
+      ? plan
+      : await planMigration(opened, facts, (path) => (waveOf.get(path) ?? Infinity) <= number, onTerraform);
     // Shards would each write the files that exist only between two waves.
     const due = upTo.changes.filter(({ file }) => hasFile(file) && (!result.shard || finalFiles.has(file)));
     const changes = changesBetween(written, due);

@@ -298,6 +298,12 @@ const ROWS = [
     'cli-configuration',
     { '1.11.5': 'warning' },
   ],
+  [
+    'CLI settings that cannot be read',
+    { 'main.tf': '', 'ci.tfrc': Buffer.from('\ufeffcredentials "a" {}\n', 'utf16le') },
+    'cli-configuration',
+    { '1.11.5': 'warning' },
+  ],
   ['a registry token', script('export TF_TOKEN_registry_terraform_io=x'), 'cli-configuration', { '1.11.5': 'warning' }],
   ['TF_LOG_STACKS', script('export TF_LOG_STACKS=trace'), 'ignored-environment', { '1.11.5': 'note' }],
   ['the stacks command', script('terraform -chdir=. stacks list'), 'cli-command', { '1.12.6': 'error' }],

@@ -15,6 +15,11 @@ describe('compatibility fixes', () => {
     assert.deepEqual([fix, clearedBy], [undefined, '1.10.0']);
   });
 
+  it('writes no twin that git would ignore', async () => {
+    const files = { '.gitignore': '*.tofu\n', 'main.tf': REMOVED, 'main.tofu': '# Mine.\n' };
+    assert.deepEqual(await migrated(files, { target: '1.9.1' }), files);
+  });
+
   it('writes destroy = true only when asked', async () => {
     const files = { 'main.tf': 'removed {\n  from = a.b\n}\n' };
     assert.deepEqual(await migrated(files), files);

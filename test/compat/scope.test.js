@@ -58,6 +58,13 @@ describe('whom a compatibility finding concerns', () => {
     assert.deepEqual(await severity({ 'a/main.tf': caller(), 'm/main.tf': guarded }), ['error']);
     assert.deepEqual(await severity({ 'a/main.tf': caller('  v = {}\n'), 'm/main.tf': guarded }), ['warning']);
     assert.deepEqual(await severity({ 'main.tf': BACKEND + guarded, 'terraform.tfvars': 'v = {}\n' }), ['warning']);
+    const root = { 'a/main.tf': BACKEND + guarded, 'vars/a.tfvars': 'v = {}\n' };
+    const run = (line) => severity({ ...root, 'a/run.sh': `#!/bin/sh\n${line}\n` });
+    assert.deepEqual(await run('terraform plan -var other=1'), ['error']);
+    for (const given of ['-var v={}', '-var "v=$1"', '-var-file=../vars/a.tfvars'])
+      assert.deepEqual(await run(`terraform plan ${given}`), ['warning'], given);
+    assert.deepEqual(await run('export TF_VAR_v={}\nterraform plan'), ['warning']);
+    assert.deepEqual(await severity({ ...root, 'a/terraform.tfvars': '\0GITCRYPT\0' }), ['warning']);
   });
 
   it('shows nothing of a state that it cannot parse', async () => {

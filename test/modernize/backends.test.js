@@ -216,6 +216,11 @@ workflows:
       { 'app/terraform.tfvars': 'backend_region = "a"\n' },
       /sets backend_region/,
     ],
+    [
+      'a list of words',
+      { Dockerfile: 'FROM a\nCMD ["tofu", "-chdir=app", "init", "-backend-config=key=a", "-backend-config=acl=b"]\n' },
+      /as a list/,
+    ],
     ['a block in an override file', { 'app/override.tf': APP['app/main.tf'] }, /override file/],
     ['a CLI workspace that Atlantis selects', atlantis(', workspace: blue'), /select a CLI workspace/],
   ]) {

@@ -55,11 +55,15 @@ describe('modernize', () => {
   });
 
   it('blocks a workspace that does not parse, and goes on with the others', async () => {
-    const sandbox = await Sandbox.create({ ...ESTATE, 'b/broken.tf': 'locals {\n' });
+    const sandbox = await Sandbox.create({
+      ...ESTATE,
+      'b/broken.tf': 'locals {\n',
+      'c/terragrunt.hcl': 'inputs = {\n',
+    });
     const { result } = await planRewrite(sandbox, 's3-lockfile,provider-for-each');
     assert.deepEqual(
       result.workspaces.map(({ status }) => status),
-      ['ready', 'blocked'],
+      ['ready', 'blocked', 'blocked'],
     );
     assert.deepEqual(
       result.changes.map(({ file }) => file),

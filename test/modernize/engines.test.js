@@ -140,6 +140,7 @@ describe('modernize with the real engines', () => {
       assert.equal(sandbox.read('check.sh') === before['check.sh'], isOld);
       const { all } = await sandbox.must('sh', ['check.sh']);
       assert.match(all, /No changes/);
+      assert.match(all, /hook: format/);
       if (!isOld) assert.doesNotMatch(all, /deprecated|anti-pattern/i);
       await assertRollsBack(sandbox, before);
     });

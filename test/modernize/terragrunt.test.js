@@ -109,6 +109,7 @@ describe('terragrunt-cli', () => {
       { 'live/eu/.terragrunt-version': '0.67.16', ...hooks('["terragrunt", "hclfmt"]') },
       /0\.67\.16/,
     ],
+    ['a list of words', { Dockerfile: 'FROM a\nCMD ["terragrunt", "plan-all"]\n' }, /given as a list/],
     ['a variable set from outside', script('export TERRAGRUNT_SOURCE=${TERRAGRUNT_SOURCE:-a}'), /old name/],
     [
       'a variable that a unit reads',

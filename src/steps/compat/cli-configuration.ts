@@ -26,7 +26,14 @@ export function cliConfigurationSightings(tree: Tree, file: string): Sighting[] 
     return [sighting(cliConfiguration, undefined, `OpenTofu reads the ${preferred} beside this file instead.`)];
   }
   const document = readDocument(tree, file);
-  const credentials = isParsed(document) ? blocksOf(document.body, 'credentials', 1) : [];
+  if (!isParsed(document)) {
+    // The engines read these files as HCL 1, which allows more, so this is no parse error.
+    const { text, problem } = document;
+    const mayMatter = problem.offset === undefined || text.includes(TERRAFORM_REGISTRY);
+    const message = `${problem.message}. So its credentials were not checked.`;
+    return mayMatter ? [sighting(cliConfiguration, undefined, message)] : [];
+  }
+  const credentials = blocksOf(document.body, 'credentials', 1);
   const hosts = credentials.map(({ labels }) => labels[0]);
   if (hosts.includes(OPENTOFU_REGISTRY)) return [];
   const message = `These credentials are for ${TERRAFORM_REGISTRY}, which OpenTofu does not ask by default.`;

@@ -41,7 +41,7 @@ function findingsIn(
   const judged = observations.flatMap((observation) =>
     observation.sightings
       .filter((each) => appliesTo(target, each))
-      .map((each) => ({ found: findingOf(target, observation, each), repair: repairOn(target, path, each.repair) })),
+      .map((each) => ({ found: findingOf(target, observation, each), repair: repairOn(context, path, each.repair) })),
   );
   const goesIn = (found: Finding, safety: Fix['safety'] = 'safe'): boolean =>
     (safety === 'safe' || accept.includes(found.rule.id)) && !context.waives(found);
@@ -76,11 +76,13 @@ function findingsIn(
   });
 }
 
-function repairOn(target: string, path: string, repair: Repair | undefined): Repair | undefined {
+function repairOn({ estate, settings }: StepContext, path: string, repair: Repair | undefined): Repair | undefined {
+  const { target } = settings;
   if (!repair || (repair.needs && !supports(target, repair.needs))) return undefined;
   if (!repair.twin) return repair;
   if (isTofuFile(path)) return { ...repair, twin: false };
-  return supports(target, 'tofuFiles') ? repair : undefined;
+  // A twin that is never committed would not reach the pipelines.
+  return supports(target, 'tofuFiles') && !estate.tree.ignores(twinOf(path)) ? repair : undefined;
 }
 
 function splicesOf(document: Document | undefined, repairs: readonly Repair[]): Splice[] {

@@ -1,11 +1,11 @@
 import { valueOf } from '../../core/fact.js';
 import type { Module } from '../../estate/module.js';
+import { generatedModuleOf } from '../../estate/terragrunt/generated-files.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { Step, StepContext } from '../step.js';
 import { backendObservations } from './backends/index.js';
 import { namedFileObservations, twinObservations, workingDirectoryObservations } from './files.js';
 import { findingsOf } from './findings.js';
-import { generatedModuleOf } from './generated.js';
 import { givenInputs, type Use } from './inputs.js';
 import { languageObservations } from './language/index.js';
 import { calledModuleObservations } from './language/moves.js';
@@ -73,11 +73,12 @@ function moduleObservations(context: StepContext, module: Module, uses: readonly
 
 function workspaceObservations({ estate, view }: StepContext, workspace: Workspace): Observation[] {
   const root = workspace.kind === 'terraform' ? valueOf(estate.rootModuleOf(workspace, view)) : undefined;
-  const generated = generatedModuleOf(estate, workspace.path);
+  // A unit's source is checked once for all its units, and so apart from what each generates.
+  const unit = estate.unitAt(workspace.path);
   return [
     ...workingDirectoryObservations(estate.tree, workspace),
     ...(root ? stateObservations(estate.tree, workspace.path, root) : []),
-    ...(generated ? languageObservations(generated) : []).map((each) => ({
+    ...(unit ? languageObservations(generatedModuleOf(unit)) : []).map((each) => ({
       ...each,
       // There a reference stands for a value that Terragrunt fills in.
       sightings: each.sightings.filter(

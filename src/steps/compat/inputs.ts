@@ -1,7 +1,11 @@
 // Whether an input variable keeps its default where a module is used.
-import { childOf } from '../../core/paths.js';
+import { groupBy, memoize } from '../../core/collections.js';
+import { joinPath } from '../../core/paths.js';
+import { automationOf } from '../../estate/automation/index.js';
+import { deploymentsOf } from '../../estate/deployments/discover.js';
 import { looseFilesIn } from '../../estate/deployments/loose-files.js';
 import { isParsed, readDocument } from '../../estate/document.js';
+import type { Estate } from '../../estate/estate.js';
 import type { ModuleCall } from '../../estate/module-calls.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { Body } from '../../hcl/ast.js';
@@ -20,15 +24,32 @@ function sets(body: Body, name: string): boolean {
   return value !== undefined && !isNull(value);
 }
 
-function leavesUnset({ estate, original }: StepContext, { workspace, call }: Use, name: string): boolean {
+const deploymentsIn = memoize(({ original, settings }: StepContext) =>
+  groupBy(deploymentsOf(original, settings), ({ workspace }) => workspace),
+);
+
+const variablesOfJobs = memoize(
+  (estate: Estate) => new Set(automationOf(estate).jobs.flatMap(({ variables }) => variables.map(({ key }) => key))),
+);
+
+function leavesUnset(context: StepContext, { workspace, call }: Use, name: string): boolean {
+  const { estate, original } = context;
   if (call) return !sets(call.block.body, name);
   // Terragrunt's inputs are not evaluated, so any variable may be among them.
-  if (workspace.kind === 'terragrunt') return false;
+  if (workspace.kind === 'terragrunt' || variablesOfJobs(original).has(`TF_VAR_${name}`)) return false;
   const { path } = workspace;
-  const beside = estate.tree.entriesIn(path).filter((file) => /\.tfvars(\.json)?$/.test(file));
-  return ![...beside, ...(looseFilesIn(original).get(path)?.varFiles ?? [])]
-    .map((file) => readDocument(estate.tree, childOf(path, file)))
-    .some((document) => isParsed(document) && sets(document.body, name));
+  const deployments = deploymentsIn(context).get(path) ?? [];
+  const passed = deployments.flatMap(({ variables, openVariables = [] }) => [...variables, ...openVariables]);
+  if (passed.some((each) => each.split('=')[0] === name)) return false;
+  const files = [
+    ...estate.tree.entriesIn(path).filter((file) => /\.tfvars(\.json)?$/.test(file)),
+    ...(looseFilesIn(original).get(path)?.varFiles ?? []),
+    ...deployments.flatMap(({ varFiles }) => varFiles),
+  ];
+  // A file that cannot be read, as one that is encrypted or written by the pipeline, may set anything.
+  return files
+    .map((file) => readDocument(estate.tree, joinPath(path, file)))
+    .every((document) => isParsed(document) && !sets(document.body, name));
 }
 
 /** Turns an error into a warning where every known use gives the variable a value. */

@@ -5,6 +5,7 @@ import { finding, type Finding } from '../../core/finding.js';
 import { nameOf } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { isConfigurationFile } from '../../estate/module.js';
+import { parseError, parseErrorFinding } from '../readable.js';
 import type { Step, StepContext } from '../step.js';
 import { backendToVariables } from './backend/index.js';
 import { longTargetLists } from './exclude-flag.js';
@@ -24,8 +25,19 @@ const REWRITES: readonly Rewrite[] = [
   longTargetLists,
 ];
 
+/** In a migration the terragrunt step reports these. */
+const readableUnits: Step = {
+  name: 'modernize',
+  rules: [parseError],
+  run: ({ estate, moving }) => ({
+    findings: moving.flatMap(({ path }) =>
+      (estate.unitAt(path)?.broken ?? []).map((document) => ({ ...parseErrorFinding(document), workspaces: [path] })),
+    ),
+  }),
+};
+
 export function modernizeSteps(onTerraform: ReadonlySet<string>): Step[] {
-  return REWRITES.map((rewrite) => ({
+  const rewrites = REWRITES.map((rewrite): Step => ({
     name: 'modernize',
     rules: [rewrite.rule],
     run(context) {
@@ -33,6 +45,7 @@ export function modernizeSteps(onTerraform: ReadonlySet<string>): Step[] {
       return { findings: rewrite.find(context).map((each) => judge(each, rewrite, context, { chosen, onTerraform })) };
     },
   }));
+  return [readableUnits, ...rewrites];
 }
 
 interface Standing {

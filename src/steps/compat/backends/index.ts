@@ -2,12 +2,11 @@ import { memoize, remember } from '../../../core/collections.js';
 import type { Rule } from '../../../core/finding.js';
 import { backendOf } from '../../../estate/backend.js';
 import type { Module } from '../../../estate/module.js';
-import { isGeneratedPath } from '../../../estate/terragrunt/generated-files.js';
+import { generatedModuleOf, isGeneratedPath } from '../../../estate/terragrunt/generated-files.js';
 import { attributeOf } from '../../../hcl/query.js';
 import { expressionsIn } from '../../../hcl/walk.js';
 import type { Tree } from '../../../tree/tree.js';
 import type { StepContext } from '../../step.js';
-import { generatedModuleOf } from '../generated.js';
 import type { Use } from '../inputs.js';
 import { tofuFeature } from '../language/settings.js';
 import { backendEnvironmentOf } from '../scripts/index.js';
@@ -69,7 +68,8 @@ export function backendObservations(context: StepContext, uses: ReadonlyMap<Modu
 
   for (const workspace of moving) {
     const { path } = workspace;
-    const generated = generatedModuleOf(estate, path);
+    const unit = estate.unitAt(path);
+    const generated = unit && generatedModuleOf(unit);
     const written = generated && backendOf(generated);
     if (written) modules.add(generated);
     const root = written ? undefined : estate.rootModuleOf(workspace, view);

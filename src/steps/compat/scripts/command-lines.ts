@@ -91,6 +91,12 @@ export const commandLinesOf = memoize((estate: Estate): readonly CommandLine[] =
   return [...direct, ...added];
 });
 
+/** Whether no shell splits the command, as in a Dockerfile's JSON form: a blank would not start a new argument there. */
+export function isWordList({ job, offset, via }: Command): boolean {
+  const inScript = job.scripts.some(({ text }) => text.start <= offset && offset <= text.end);
+  return !inScript && !via.some((program) => /^(ba|z|da|a|k)?sh$/.test(program));
+}
+
 const runBy = memoize((_estate: Estate) => new Map<Job, readonly string[]>());
 
 /** The workspaces that a job's environment reaches. */

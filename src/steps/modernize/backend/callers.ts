@@ -7,7 +7,7 @@ import { automationOf } from '../../../estate/automation/index.js';
 import type { Job } from '../../../estate/automation/model.js';
 import type { Estate } from '../../../estate/estate.js';
 import { itemsAt } from '../../../formats/data.js';
-import { commandLinesOf, type CommandLine } from '../../compat/scripts/command-lines.js';
+import { commandLinesOf, isWordList, type CommandLine } from '../../compat/scripts/command-lines.js';
 import { Obstacle } from '../rewrite.js';
 import { placeKeyOf } from '../shared-text.js';
 import { backendFlagsOf, fitsAt, newArgumentsOf, type NewArguments } from './arguments.js';
@@ -22,6 +22,8 @@ export interface Patch {
   readonly edits: readonly Edit[] | Obstacle;
   readonly collected?: readonly string[];
 }
+
+const IS_LIST = 'gives its arguments as a list, and not to a shell';
 
 const OPENS_STATE =
   /^(init|plan|apply|destroy|refresh|import|output|show|console|taint|untaint|force-unlock|graph|providers( schema)?|state .*|workspace (?!show).*)$|\$/;
@@ -85,6 +87,7 @@ export function patchesFor(estate: Estate, candidates: ReadonlyMap<string, Candi
       if (job.file.problem) return refuse(workspaces, 'is in a file that does not parse');
       if (!command && !isExtraArguments(job, line))
         return refuse(workspaces, 'passes -backend-config through TF_CLI_ARGS');
+      if (command && isWordList(command)) return refuse(workspaces, IS_LIST);
       const given = translated(line);
       if (given instanceof Obstacle) return [{ workspaces, edits: given }];
       const more = job.isAtlantisWorkflow ? atlantisEdits(estate, job, line, given) : [];
@@ -110,6 +113,7 @@ export function patchesFor(estate: Estate, candidates: ReadonlyMap<string, Candi
     const workspaces = servedBy(init);
     const given = translated(init);
     if (given instanceof Obstacle) return [];
+    if (isWordList(command)) return refuse(workspaces, IS_LIST);
     if (!sharesScope(init, line)) return refuse(workspaces, 'may not see the variables that its init uses');
     const last = words.find((word) => word.text === subcommand.split(' ').at(-1));
     const written = given.written.join(' ');

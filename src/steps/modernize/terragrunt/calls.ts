@@ -10,6 +10,7 @@ import { hookCommandsIn } from '../../../estate/terragrunt/hook-commands.js';
 import { passageAt, replaced, rewritten, type Passage } from '../../../formats/passage.js';
 import type { Expression } from '../../../hcl/ast.js';
 import { expressionsIn } from '../../../hcl/walk.js';
+import { isWordList } from '../../compat/scripts/command-lines.js';
 import { Obstacle } from '../rewrite.js';
 
 export interface Call {
@@ -39,8 +40,13 @@ function callsInAutomation(estate: Estate): Call[] {
     const { path, problem } = job.file;
     const { known, possible } = automation.servedBy(command);
     const units = (known.length > 0 ? known : possible).filter((each) => estate.unitAt(each));
-    const edit: Call['edit'] = (splices) =>
-      problem ? new Obstacle(`the file does not parse (${problem.message})`) : spliceInto(path, splices);
+    const edit: Call['edit'] = (splices) => {
+      if (problem) return new Obstacle(`the file does not parse (${problem.message})`);
+      const needsItems = isWordList(command) && splices.some(({ text }) => text.includes(' '));
+      return needsItems
+        ? new Obstacle('it is given as a list, which would need more items')
+        : spliceInto(path, splices);
+    };
     return { file: path, command, variables: job.variables, units, isHook: false, edit };
   });
 }

@@ -223,7 +223,10 @@ describe("the wizard's answers", () => {
   });
 
   it('are refused, with the next step, by a file that only a lenient parser reads', async () => {
-    const sandbox = await Sandbox.create({ 'main.tf': PINNED, 'tofu-migrate.toml': 'version = 1\roffline = true\r' });
+    const sandbox = await Sandbox.create({
+      'main.tf': PINNED,
+      'tofu-migrate.toml': '# ours\rversion = 1\roffline = true\r',
+    });
     const { snapshot } = await open(sandbox);
     await assert.rejects(saveChoices(snapshot, { target: '1.9.1' }), { exitCode: 1, message: /Add them by hand/ });
   });

@@ -150,7 +150,7 @@ class Wizard {
     if (this.isLeaving() || Object.keys(answers).length === 0) return;
     const saved: Choices = {
       ...answers,
-      ...rulesAdded(await readConfigFile(snapshot), answers),
+      ...rulesAdded(readConfigFile(snapshot), answers),
       key: answers.steps?.includes('encryption') ? invocation.choices.key : answers.key,
     };
     screen.gap();

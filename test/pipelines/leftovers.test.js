@@ -104,6 +104,12 @@ describe('automation that cannot be read', () => {
     assert.match(open('pipeline-unreadable')[0].message, /UTF-16/);
   });
 
+  it('names CR line endings as the cause', async () => {
+    const { changed, open } = await migrated({ 'plan.sh': '#!/bin/sh\rterraform output\r' });
+    assert.deepEqual(changed, []);
+    assert.match(open('pipeline-unreadable')[0].message, /CR alone/);
+  });
+
   it('is refused past the limit on aliases', async () => {
     const levels = Array.from(
       { length: 30 },

@@ -1,5 +1,6 @@
 import { memoize } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
+import type { Data } from '../../formats/data.js';
 import { withoutAnchors, YAML_FILE } from '../../formats/yaml.js';
 import type { TextFile } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
@@ -11,6 +12,9 @@ const PATTERNS = SURFACES.flatMap(({ paths, lookalikes }) => (lookalikes ? [path
 const MAY_BE_AUTOMATION = new RegExp([...new Set(PATTERNS.map(({ source }) => source))].join('|'));
 const NAMES_AN_ENGINE =
   /terraform|tofu|terragrunt|tfenv|tfswitch|atlantis|\bTG_|\bTF_VERSION|(org|repo)-?allowlist|default-?tf/i;
+
+/** No shell reads such lines, and our ranges count by LF. */
+const CR_LINES: Data = { documents: [], problem: { message: 'Its lines end in CR alone; save it with LF', offset: 0 } };
 
 const surfaceOf = memoize(({ path, text }: TextFile): Surface | undefined => {
   const named = SURFACES.find(({ paths }) => paths.test(path));
@@ -28,7 +32,8 @@ const read = memoize((source: TextFile): AutomationFile | undefined => {
   const surface = surfaceOf(source);
   if (!surface) return undefined;
   const { path, text } = source;
-  const { documents = [], problem } = surface.parse?.(text) ?? {};
+  const hasCrLines = !text.includes('\n') && text.trimEnd().includes('\r');
+  const { documents = [], problem } = hasCrLines ? CR_LINES : (surface.parse?.(text) ?? {});
   const jobs: Job[] = [];
   const file = { path, text, kind: surface.kind, documents, jobs, problem };
   for (const outline of problem ? [] : surface.jobsIn({ path, text, documents })) {

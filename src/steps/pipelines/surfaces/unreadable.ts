@@ -5,8 +5,8 @@ import { mentionsIn } from '../mentions.js';
 import { unreadablePipeline } from '../rules.js';
 import { siteIn, type Patcher, type Site } from '../site.js';
 
-const SETS_AN_ENGINE = /terraform_version|default-?_?tf[-_]?version|\bterraform +(init|plan|apply)\b/i;
-const COMMAND_LINE = new RegExp(`terraform +${ENGINE_ARGUMENT}`);
+const SETS_AN_ENGINE = /terraform_version|default-?_?tf[-_]?version/i;
+const COMMAND_LINE = new RegExp(`\\bterraform +${ENGINE_ARGUMENT}`);
 const BY_NAME = new RegExp(SURFACES.map(({ paths }) => paths.source).join('|'));
 
 export const unreadable: Patcher = {
@@ -16,7 +16,13 @@ export const unreadable: Patcher = {
       const { path, text, problem, jobs, kind } = file;
       if (!problem) return jobs.flatMap(unparsedScriptOf);
       const code = text.replace(/^\s*#.*/gm, '');
-      if (kind !== 'atlantis' && mentionsIn(file).length === 0 && !SETS_AN_ENGINE.test(code)) return [];
+      if (
+        kind !== 'atlantis' &&
+        mentionsIn(file).length === 0 &&
+        !SETS_AN_ENGINE.test(code) &&
+        !COMMAND_LINE.test(code)
+      )
+        return [];
       const message = `This file seems to run Terraform, and is left as it is because it does not parse: ${problem.message.replace(/\.$/, '')}.`;
       return [{ rule: unreadablePipeline, file: path, offset: problem.offset, message, ties: jobs }];
     });

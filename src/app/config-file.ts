@@ -112,10 +112,12 @@ export function readConfigFile(tree: Tree): Choices {
   if (!tree.exists(CONFIG_FILE)) return {};
   const file = tree.read(CONFIG_FILE);
   if (file.kind !== 'found') throw new UsageError(`${CONFIG_FILE} cannot be read: ${file.reason}.`);
+  // The parser takes a lone carriage return for a line's end, except in a comment, which would then hide the rest.
+  const text = file.value.text.replace(/\r(?!\n)/g, '\n');
   let values: unknown;
   try {
     // Through JSON, to drop the symbols with which the parser marks its tables.
-    values = JSON.parse(JSON.stringify(parseToml()(file.value.text)));
+    values = JSON.parse(JSON.stringify(parseToml()(text)));
   } catch (error) {
     throw new UsageError(`${CONFIG_FILE} is not valid TOML: ${messageOf(error).split(', pos ')[0] ?? ''}.`);
   }

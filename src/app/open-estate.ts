@@ -6,6 +6,7 @@ import { installedVersion } from '../engine/version.js';
 import { discoverEstate } from '../estate/discover.js';
 import type { Estate } from '../estate/estate.js';
 import { estateRoot, Snapshot } from '../tree/snapshot.js';
+import { noticeOnce } from '../ui/terminal.js';
 import { withoutUnset, type Choices } from './choices.js';
 import { readConfigFile } from './config-file.js';
 import { checkPatterns, withListsSplit } from './path-patterns.js';
@@ -56,13 +57,16 @@ export async function openEstate(invocation: Invocation): Promise<OpenedEstate> 
       `${snapshot.root} holds no Terraform or Terragrunt configuration outside what git ignores. Give the directory that does.`,
     );
   }
-  const missing = settings.workspaces.find((path) => !workspaces.includes(path));
-  if (missing !== undefined) {
-    throw new UsageError(
-      `${CONFIG_FILE}: workspaces: ${missing} holds no configuration. Correct the path or remove it.`,
-    );
+  const isMissing = (path: string): boolean => !workspaces.includes(path);
+  const complaint = (key: string, path: string): string =>
+    `${CONFIG_FILE}: ${key}: ${path} holds no configuration. Correct the path or remove it.`;
+  const missing = settings.workspaces.find(isMissing);
+  if (missing !== undefined) throw new UsageError(complaint('workspaces', missing));
+  // The wizard saves deployments, so one may outlive its workspace.
+  for (const path of settings.deployments.map(({ workspace }) => workspace).filter(isMissing)) {
+    noticeOnce(complaint('deployment.workspace', path));
   }
-  checkPatterns(settings, paths);
+  checkPatterns(settings, paths, snapshot);
   return opened;
 }
 

@@ -5,7 +5,7 @@ import { joinPath } from '../core/paths.js';
 import { listOf } from '../core/prose.js';
 import type { Settings } from '../core/settings.js';
 import type { Tree } from '../tree/tree.js';
-import { notice } from '../ui/terminal.js';
+import { noticeOnce } from '../ui/terminal.js';
 
 type Patterns = Pick<Settings, 'include' | 'exclude'>;
 
@@ -21,17 +21,14 @@ export function withListsSplit<T extends Patterns>(settings: T, tree: Tree): T {
   return { ...settings, include: settings.include.flatMap(split), exclude: settings.exclude.flatMap(split) };
 }
 
-// Some commands open an estate again after they have changed it.
-const announced = new Set<string>();
-
 /** An exclusion that matches nothing is only pointed out, since one pattern may serve several estates. */
-export function checkPatterns({ include, exclude }: Patterns, paths: readonly string[]): void {
+export function checkPatterns({ include, exclude }: Patterns, paths: readonly string[], tree: Tree): void {
   const matchesNothing = (glob: string): boolean => !paths.some(pathMatcher([glob]));
   const hint = (): string => `Paths are relative to the estate: ${listOf([...new Set(paths)], 3)}.`;
   const unmatched = include.find(matchesNothing);
   if (unmatched !== undefined) throw new UsageError(`The include pattern "${unmatched}" matches nothing. ${hint()}`);
-  for (const glob of exclude.filter((each) => !announced.has(each) && matchesNothing(each))) {
-    announced.add(glob);
-    notice(`The exclude pattern "${glob}" matches nothing, so it leaves nothing out. ${hint()}`);
+  for (const glob of exclude) {
+    if (!matchesNothing(glob) || tree.files.some(pathMatcher([glob]))) continue;
+    noticeOnce(`The exclude pattern "${glob}" matches nothing, so it leaves nothing out. ${hint()}`);
   }
 }

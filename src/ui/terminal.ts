@@ -14,3 +14,11 @@ export function requireTerminal(alternatives = '--yes to go ahead, or --dry-run 
 export function notice(message: string): void {
   process.stderr.write(`${printable(message)}\n`);
 }
+
+const noticed = new Set<string>();
+
+/** For remarks on an estate, which some commands open again after they have changed it. */
+export function noticeOnce(message: string): void {
+  if (!noticed.has(message)) notice(message);
+  noticed.add(message);
+}

@@ -29,6 +29,7 @@ describe('bad input on the command line', () => {
     const sandbox = await Sandbox.create(
       Object.fromEntries(['a', 'b', 'c', 'a,c'].map((name) => [`${name}/main.tf`, ROOT])),
     );
+    sandbox.write({ 'policy/cost.sentinel': '' });
     const excluding = async (pattern) => {
       const { workspaces, stderr } = await sandbox.json(['scan', '--exclude', pattern]);
       return [workspaces.filter(({ status }) => status === 'skipped').map(({ path }) => path), stderr.split(',')[0]];
@@ -36,6 +37,7 @@ describe('bad input on the command line', () => {
     assert.deepEqual(await excluding('a, b'), [['a', 'b'], '']);
     assert.deepEqual(await excluding('c,{a,b}'), [['a', 'b', 'c'], '']);
     assert.deepEqual(await excluding('a,c'), [['a,c'], '']);
+    assert.deepEqual(await excluding('policy'), [[], '']);
     assert.deepEqual(await excluding('a,d'), [['a'], 'The exclude pattern "d" matches nothing']);
   });
 
@@ -76,6 +78,20 @@ describe('tofu-migrate.toml', () => {
   for (const [toml, message] of mistakes) {
     it(`names the key in ${JSON.stringify(toml)}`, () => assert.rejects(settingsWith(toml), { exitCode: 2, message }));
   }
+
+  it('points out a deployment whose workspace is gone', async () => {
+    const sandbox = await Sandbox.create({
+      'main.tf': ROOT,
+      'tofu-migrate.toml': '[[deployment]]\nworkspace = "gone"',
+    });
+    const { exitCode, stderr } = await sandbox.cli(['scan']);
+    assert.equal(exitCode, 0);
+    assert.match(stderr, /deployment.workspace: gone holds no configuration/);
+  });
+
+  it('reads past a comment that a lone carriage return ends', async () => {
+    assert.equal((await settingsWith('# ours\rmodules = "all"\r')).modules, 'all');
+  });
 
   it('takes what people type, and lets flags win', async () => {
     const toml =

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
 import { moduleRepository } from '../support/modules.js';
 import { scan } from '../support/plan.js';
 import { TERRAFORM_HOST } from '../support/registry.js';
@@ -70,6 +71,17 @@ describe('the terragrunt step', () => {
     it('keeps a computed value that gives another unit a tofu of its own', async () => {
       const root = 'terraform_binary = path_relative_to_include() == "a" ? "terraform" : "/opt/tofu-1.9"\n';
       assert.deepEqual((await migrated(units(root, 'a', 'b'))).changed, { 'a/terragrunt.hcl': `${INCLUDE}\n${TOFU}` });
+    });
+
+    it('moves a unit whose file a staying one only reads, and none whose file a staying one links to', async () => {
+      const reading = 'locals {\n  a = read_terragrunt_config("../a/terragrunt.hcl")\n}\n';
+      const files = { 'a/main.tf': '', 'a/terragrunt.hcl': TERRAFORM, 'b/main.tf': '' };
+      const read = await migrated({ ...files, 'b/terragrunt.hcl': reading + TERRAFORM }, { include: ['a'] });
+      assert.deepEqual(read.changed, { 'a/terragrunt.hcl': TOFU });
+      const sandbox = await Sandbox.create(files);
+      symlinkSync('../a/terragrunt.hcl', sandbox.path('b/terragrunt.hcl'));
+      const linked = await migrated(sandbox, { include: ['a'] });
+      assert.deepEqual([linked.blocked, linked.changed], [['a'], {}]);
     });
 
     it('pins units when only a plain workspace moves', async () => {
@@ -343,6 +355,19 @@ workflows:
       assert.deepEqual([blocked, changed], [['a', 'b'], {}]);
       assert.match(of('module-unresolved')[1].message, /state would be left behind/);
     });
+  });
+
+  it('lets units that share a root move in waves, and ends as one migration does', async () => {
+    const [whole, inWaves] = [await Sandbox.create('terragrunt/live'), await Sandbox.create('terragrunt/live')];
+    await migrated(whole);
+    const { workspaces, waveRuns } = await inWaves.json(
+      'batch --steps terragrunt --wave-size 3 --target 1.11.5'.split(' '),
+    );
+    assert.deepEqual(
+      workspaces.map(({ path, status, wave }) => `${path} ${status} ${wave}`),
+      ['dev', 'prod', 'stage'].flatMap((name) => [`${name}/app migrated 1`, `${name}/network migrated 2`]),
+    );
+    assert.deepEqual([waveRuns.length, inWaves.files()], [2, whole.files()]);
   });
 
   it('locks what a fetched source and the generated files need, at the old versions', async () => {

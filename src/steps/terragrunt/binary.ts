@@ -9,7 +9,7 @@ import type { Guess, Unit } from '../../estate/terragrunt/unit.js';
 import type { Expression } from '../../hcl/ast.js';
 import { attributeOf, stringOf } from '../../hcl/query.js';
 import { guessFinding } from './defaults.js';
-import { pathsOf, type Fleet } from './fleet.js';
+import { isFollowed, pathsOf, type Fleet } from './fleet.js';
 import { setTopLevel } from './top-level.js';
 
 export const BINARY = 'terraform_binary';
@@ -83,6 +83,7 @@ function hostsOfBinary(fleet: Fleet): (unit: Unit) => Document | undefined {
 
 function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Finding {
   const [written] = units.flatMap((unit) => programOf(unit) ?? []).sort((a, b) => b.length - a.length);
+  const isOwn = units.some(({ documents }) => documents.at(-1) === host);
   const fallback = terraformDefaultIn(host);
   const dropsVariable = !fallback && units.some(({ guesses }) => guesses.binary?.file === host.path);
   // Where tofu will be installed, on a machine that keeps terraform off the PATH, is not ours to know.
@@ -94,14 +95,25 @@ function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Fi
       written === undefined
         ? 'Terragrunt is not told which engine to run, so it takes whichever is installed.'
         : `Terragrunt is told to run "${written}".`,
-    workspaces: [...pathsOf(units), ...fleet.stayersOf(host.path)],
+    workspaces: isOwn ? heirsOf(fleet, host) : pathsOf(units),
     fix: {
       safety: isPlain && !dropsVariable ? 'safe' : 'review',
       summary: fallback
         ? `Make "tofu" the default of ${BINARY}.`
         : `Set ${BINARY} = "tofu"${dropsVariable ? ', which no longer follows the environment' : ''}.`,
       edits: fallback ? [replace(host.path, fallback, '"tofu"')] : setTopLevel(host, BINARY, 'tofu'),
+      // An included file is edited only when none of its readers stays, so it need not keep them in one wave.
+      bothEngines: !isOwn,
     },
+  });
+}
+
+/** The readers of a file, but for those that are known to take only values from it. */
+function heirsOf({ context: { estate } }: Fleet, host: Document): string[] {
+  const aliases = estate.tree.aliasesOf(host.path);
+  return estate.readersOf(host.path).filter((path) => {
+    const unit = estate.unitAt(path);
+    return !unit || !isFollowed(unit) || unit.documents.some((document) => aliases.includes(document.path));
   });
 }
 

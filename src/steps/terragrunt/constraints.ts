@@ -37,6 +37,11 @@ export function rejectsTarget(unit: Unit, target: string): boolean {
   return constraint !== undefined && !allows(constraint, target);
 }
 
+function replacementIn(fleet: Fleet, file: string, written: string): string {
+  const replacement = fleet.stayersOf(file).length > 0 ? widenedConstraint : movedConstraint;
+  return replacement(written, fleet.context.settings.target);
+}
+
 function changeTo(constraint: string, isGuess: boolean): Pick<Fix, 'safety' | 'summary'> {
   return isGuess
     ? { safety: 'review', summary: `Change it to "${constraint}", which no longer follows the environment.` }
@@ -55,8 +60,7 @@ export function engineConstraints(fleet: Fleet): Finding[] {
     const [written] = units.map(writtenFor);
     const host = 'body' in place ? place : place.engineConstraint?.document;
     if (!host || written === undefined) return [];
-    const bothEngines = fleet.stayersOf(host.path).length > 0;
-    const constraint = (bothEngines ? widenedConstraint : movedConstraint)(written, target);
+    const constraint = replacementIn(fleet, host.path, written);
     const edits = setTopLevel(host, CONSTRAINT, constraint);
     const isGuess = units.some(({ guesses }) => guesses.engineConstraint);
     return finding(terragruntConstraint, {
@@ -64,7 +68,7 @@ export function engineConstraints(fleet: Fleet): Finding[] {
       offset: attributeOf(host.body, CONSTRAINT)?.start,
       message: `OpenTofu ${target} does not satisfy ${CONSTRAINT} "${written}".`,
       workspaces: pathsOf(units),
-      fix: host === place ? { ...changeTo(constraint, isGuess), edits, bothEngines } : undefined,
+      fix: host === place ? { ...changeTo(constraint, isGuess), edits, bothEngines: true } : undefined,
     });
   });
   const unread = fleet.moving.flatMap((unit) => {
@@ -104,11 +108,10 @@ export function generatedConstraints(fleet: Fleet): Finding[] {
           offset: attribute.start,
           message: `OpenTofu ${target} does not satisfy required_version "${written}".`,
         });
-        const bothEngines = fleet.stayersOf(atOrigin(estate, found).file).length > 0;
-        const constraint = (bothEngines ? widenedConstraint : movedConstraint)(written, target);
+        const constraint = replacementIn(fleet, atOrigin(estate, found).file, written);
         const edits = [replace(document.path, attribute.value, quote(constraint))];
         const isGuess = restsOnDefault(unit, written);
-        const fix = { ...changeTo(constraint, isGuess), edits, bothEngines };
+        const fix = { ...changeTo(constraint, isGuess), edits, bothEngines: true };
         return { ...atOrigin(estate, { ...found, fix }), workspaces: [unit.path] };
       }),
   );

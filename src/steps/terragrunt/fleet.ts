@@ -34,12 +34,17 @@ export function fleetOf(context: StepContext): Fleet {
   return {
     context,
     all,
-    moving: unitsOf(context.moving).filter(({ broken, problems }) => broken.length + problems.length === 0),
+    moving: unitsOf(context.moving).filter(isFollowed),
     staying: unitsOf(staying),
     onTofuByDefault: new Set(unitsOf(staying.filter(hasTofuLock)).filter(({ binary }) => !binary)),
     stayersOf: (file) => remember(stayers, file, () => estate.readersOf(file).filter((path) => context.stays(path))),
     isOutside: (file) => leavesEstate(estate.tree.realPath(file)),
   };
+}
+
+/** Whether all the files that make up a unit could be read. */
+export function isFollowed({ broken, problems }: Unit): boolean {
+  return broken.length + problems.length === 0;
 }
 
 export function pathsOf(units: readonly Unit[]): string[] {

@@ -80,13 +80,14 @@ function overrideFinding({ context }: Fleet, setting: PipelineSetting): Finding 
   }
 
   const word = atlantis ? slice(program, atlantis.index, atlantis.index + 'terraform'.length) : program;
-  const perProject = atlantis !== null && staying && (isScript || name.text.startsWith('-'));
+  const canServeBoth = atlantis !== null && (isScript || name.text.startsWith('-'));
+  const perProject = canServeBoth && staying;
   const text = perProject ? PER_PROJECT : 'tofu';
   const fix: Fix = {
     safety: word.text === 'terraform' ? 'safe' : 'review',
     summary: perProject ? "Take the engine from the project's distribution." : 'Change it to tofu.',
     edits: [replace(job.file.path, word, text)],
-    bothEngines: perProject,
+    bothEngines: canServeBoth,
   };
   const wayOut = staying && !perProject ? " Remove it, so that each unit's terraform_binary decides." : '';
   return finding(terragruntOverride, {

@@ -6,7 +6,7 @@ import { includeBlocksOf } from '../../estate/terragrunt/config-file.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
 import { attributeOf } from '../../hcl/query.js';
 import { BINARY, selectTofu } from './binary.js';
-import type { Fleet } from './fleet.js';
+import { isFollowed, type Fleet } from './fleet.js';
 import { setTopLevel } from './top-level.js';
 
 export const terragruntUnpinned: Rule = {
@@ -86,7 +86,8 @@ function guessedPinFinding(unit: Unit): Finding[] {
 }
 
 /** Such a file may name an engine, which a pin would override. */
-function hasUnreadInclude({ documents, problems, broken }: Unit): boolean {
+function hasUnreadInclude(unit: Unit): boolean {
+  const { documents } = unit;
   const own = documents.at(-1);
-  return problems.length + broken.length > 0 && (!own || includeBlocksOf(own.body).length >= documents.length);
+  return !isFollowed(unit) && (!own || includeBlocksOf(own.body).length >= documents.length);
 }

@@ -1,6 +1,6 @@
 import { Flags } from '@oclif/core';
 import { prepareRotate } from '../../src/app/encrypt/rotate.js';
-import { EncryptCommand, generateKeyFlag, rewritingFlags } from '../../src/cli/encrypt-command.js';
+import { EncryptCommand, fallbackOnlyFlag, generateKeyFlag, rewritingFlags } from '../../src/cli/encrypt-command.js';
 import { pathArgument } from '../../src/cli/flags.js';
 import { parseKeySource } from '../../src/state/key-source.js';
 import { confirm } from '../../src/ui/prompts.js';
@@ -8,15 +8,16 @@ import { confirm } from '../../src/ui/prompts.js';
 export default class Rotate extends EncryptCommand {
   static override summary = 'Move every state to a new key';
   static override description =
-    'The old key keeps its name, and stays as a fallback until "encrypt finalize". If it does not open every state, nothing is changed.';
+    'Begin with --fallback-only, and merge that, so that nobody is locked out. The old key keeps its name, and stays as a fallback until "encrypt finalize". If it does not open every state, nothing is changed.';
   static override examples = [
+    "<%= config.bin %> encrypt rotate --new-key 'vault:secret/tofu/2027#passphrase' --generate-key --fallback-only",
     '<%= config.bin %> encrypt rotate --key env:OLD --new-key env:NEW',
-    "<%= config.bin %> encrypt rotate --new-key 'vault:secret/tofu/2027#passphrase' --generate-key --config-only",
   ];
   static override args = pathArgument;
   static override flags = {
     ...rewritingFlags,
     ...generateKeyFlag,
+    ...fallbackOnlyFlag,
     'new-key': Flags.string({
       summary: 'The key to move to, in any form that --key takes',
       helpValue: 'SOURCE',
@@ -27,11 +28,14 @@ export default class Rotate extends EncryptCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(Rotate);
     const source = parseKeySource(flags['new-key'], '--new-key');
+    const question = flags['fallback-only']
+      ? 'Add the new key as a fallback?'
+      : 'Move to the new key? Runners cannot open these states without it.';
     await this.change(
       args.path,
       flags,
       (operation) => prepareRotate(operation, source),
-      () => confirm('Move to the new key? Runners cannot open these states without it.'),
+      () => confirm(question),
     );
   }
 }

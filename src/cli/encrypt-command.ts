@@ -41,8 +41,14 @@ export const generateKeyFlag = {
   'generate-key': Flags.boolean({ summary: 'Create the new key in Vault, unless one is there' }),
 };
 
+export const fallbackOnlyFlag = {
+  'fallback-only': Flags.boolean({
+    summary: 'Add the new key as a fallback and rewrite no state, so that everyone can read with it before it writes',
+  }),
+};
+
 type EncryptFlags = Partial<
-  Interfaces.InferredFlags<typeof baseFlags & typeof rewritingFlags & typeof generateKeyFlag>
+  Interfaces.InferredFlags<typeof baseFlags & typeof rewritingFlags & typeof generateKeyFlag & typeof fallbackOnlyFlag>
 >;
 
 function optionsOf(flags: EncryptFlags): Options {
@@ -51,7 +57,8 @@ function optionsOf(flags: EncryptFlags): Options {
     freeze,
     iterations,
     dryRun: flags['dry-run'],
-    configOnly: flags['config-only'],
+    configOnly: flags['config-only'] === true || flags['fallback-only'],
+    fallbackOnly: flags['fallback-only'],
     generateKey: flags['generate-key'],
     lockTimeout: flags['lock-timeout'],
   };

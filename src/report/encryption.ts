@@ -58,7 +58,7 @@ export function hasTroubleWithStates({ command, findings, workspaces, deployment
 }
 
 /** Indented lines are commands and settings, which must not be folded. */
-export function instructionLines(lines: readonly string[], style: TextStyle): string[] {
+function instructionLines(lines: readonly string[], style: TextStyle): string[] {
   const width = Math.min(style.width, WIDEST_PROSE);
   return lines.flatMap((line) =>
     line.startsWith(' ') ? [INDENT + paint(printable(line), 'info', style)] : wrap(line, width, INDENT),
@@ -85,26 +85,12 @@ export function renderEncryption(result: EncryptionResult, style: TextStyle): st
     ([file, action]) => `${action} ${file}`,
   );
   const oneWay = new Set(findings.flatMap((found) => (found.outcome === 'fixed' ? (found.oneWay ?? []) : [])));
+  const refusals = findings.filter(({ blocks }) => blocks);
+  const warnings = findings.filter(({ blocks, severity }) => !blocks && severity !== 'note');
   const sections: [string, string[]][] = [
     ['States', rows.length > 0 ? [...table([['State', 'Stored', 'Key', ''], ...rows], style, INDENT), ...reasons] : []],
-    [
-      result.command === 'encrypt status' ? 'Problems' : 'Refused',
-      linesOf(
-        renderFindings(
-          findings.filter(({ blocks }) => blocks),
-          style,
-        ),
-      ),
-    ],
-    [
-      'Warnings',
-      linesOf(
-        renderFindings(
-          findings.filter(({ blocks, severity }) => !blocks && severity !== 'note'),
-          style,
-        ),
-      ),
-    ],
+    [result.command === 'encrypt status' ? 'Problems' : 'Refused', linesOf(renderFindings(refusals, style))],
+    ['Warnings', linesOf(renderFindings(warnings, style))],
     [
       applied ? 'Files changed' : 'Files to change',
       applied ? files.flatMap((line) => prose(line)) : linesOf(renderDiffs(changes, style)),

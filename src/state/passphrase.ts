@@ -6,7 +6,7 @@ import { absent, found, unknown, type Fact } from '../core/fact.js';
 import type { Lookup, Network } from '../registry/network.js';
 import type { KeySource, ServiceSource } from './key-source.js';
 
-export type PassphraseSource = Exclude<KeySource, ServiceSource>;
+type PassphraseSource = Exclude<KeySource, ServiceSource>;
 
 const LEAST_BYTES = 16;
 // It has to fit in one environment variable on every system.
@@ -41,11 +41,13 @@ function fromFile(path: string): Fact<string> {
   }
 }
 
-/** A whole sentence on why this must not be used, if it must not. */
-export function problemWithPassphrase(passphrase: string, { kind, text }: PassphraseSource): string | undefined {
-  const subject = `The passphrase in ${text}`;
+/** A whole sentence on why this must not be used, if it must not. `place` is a key source or a variable's name. */
+export function problemWithPassphrase(passphrase: string, place: string): string | undefined {
+  const subject = `The passphrase in ${place}`;
   if (passphrase !== passphrase.trim()) {
-    const remedy = kind === 'file' ? 'Write the file with printf %s, without a final newline or a BOM.' : 'Remove it.';
+    const remedy = place.startsWith('file:')
+      ? 'Write the file with printf %s, without a final newline or a BOM.'
+      : 'Remove it.';
     return `${subject} has leading or trailing whitespace. Some runners would strip it, and so have another key. ${remedy}`;
   }
   if (/\p{Cc}/u.test(passphrase)) return `${subject} holds a line break or a control character. Use one line of text.`;
@@ -60,7 +62,7 @@ export function passphraseProblem(source: PassphraseSource): Lookup<string | und
     key: `passphrase ${source.text}`,
     async resolve(network) {
       const fetched = await fetchPassphrase(network, source);
-      return fetched.kind === 'found' ? found(problemWithPassphrase(fetched.value, source)) : fetched;
+      return fetched.kind === 'found' ? found(problemWithPassphrase(fetched.value, source.text)) : fetched;
     },
   };
 }

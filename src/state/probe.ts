@@ -20,8 +20,11 @@ export async function pullStored(
 ): Promise<Fact<PulledState>> {
   const ran = await session.run(['state', 'pull'], env && { env });
   const pulled = await pullState({ ...session, run: () => Promise.resolve(ran) });
-  const lineage = pulled.kind === 'absent' ? textAt(parseJson(ran.stdout), 'lineage') : undefined;
-  return lineage ? found({ text: ran.stdout, lineage, serial: 0, resources: [], outputs: {} }) : pulled;
+  if (pulled.kind !== 'absent') return pulled;
+  // A warning, or a Terragrunt hook's output, may come first.
+  const text = ran.stdout.slice(Math.max(0, ran.stdout.search(/^\{/m)));
+  const lineage = textAt(parseJson(text), 'lineage');
+  return lineage ? found({ text, lineage, serial: 0, resources: [], outputs: {} }) : pulled;
 }
 
 export function probedFrom(pulled: Fact<PulledState>): Probed {

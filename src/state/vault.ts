@@ -50,12 +50,11 @@ function tokenIn(env: NodeJS.ProcessEnv): string {
 function tlsIn(env: NodeJS.ProcessEnv): TlsOptions {
   const read = (variable: string, files: (path: string) => string[] = (path) => [path]): string | undefined => {
     const path = env[variable];
+    if (!path) return undefined;
     try {
-      return path
-        ? files(path)
-            .map((file) => readFileSync(file, 'utf8'))
-            .join('\n')
-        : undefined;
+      return files(path)
+        .map((file) => readFileSync(file, 'utf8'))
+        .join('\n');
     } catch (error) {
       throw new VaultFailure(`${variable} cannot be read: ${messageOf(error)}`);
     }

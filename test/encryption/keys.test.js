@@ -8,7 +8,7 @@ import { openNetwork } from '#src/registry/network.js';
 import { keyNameOf, parseKeySource } from '#src/state/key-source.js';
 import { missingLock } from '#src/state/locking.js';
 import { fetchPassphrase } from '#src/state/passphrase.js';
-import { fingerprintOf, withNextSerial } from '#src/state/probe.js';
+import { fingerprintOf, pullStored, withNextSerial } from '#src/state/probe.js';
 import { generateInVault } from '#src/state/vault.js';
 import { Sandbox } from '../support/sandbox.js';
 import { Vault } from '../support/vault.js';
@@ -82,6 +82,12 @@ describe('comparing states', () => {
       withNextSerial(text('9007199254740993', '', '{"serial":1}')),
       text('9007199254740994', '', '{"serial":1}').text,
     );
+  });
+
+  it('takes a state that was never applied for one, also after a warning', async () => {
+    const state = '{"version":4,"serial":0,"lineage":"a"}';
+    const run = async () => ({ ok: true, stdout: `Warning: Deprecated Parameter\n${state}` });
+    assert.equal((await pullStored({ engine: 'tofu', run })).value?.text, state);
   });
 
   it('knows which backends lock', () => {

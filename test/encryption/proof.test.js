@@ -41,6 +41,34 @@ describe('what the lifecycle takes for proof', () => {
     ]);
   });
 
+  inFull('keeps a backup of each state that a variable of the backend chooses', async function () {
+    const estate = await Lifecycle.create(this, {
+      'main.tf': `variable "stage" {}\n${backend('local', 'path = "${var.stage}.tfstate"\n')}`,
+      'ci.sh': 'tofu plan -var stage=dev\ntofu plan -var stage=prod\n',
+      'dev.tfstate': plainState('dev'),
+      'prod.tfstate': plainState('prod'),
+    });
+    const { deployments } = await estate.encrypt('enable --key env:KEY', { env: { KEY: CANARY } });
+    const lineages = deployments.map(({ backup }) => JSON.parse(estate.sandbox.read(backup)).lineage);
+    assert.deepEqual(lineages.sort(), ['dev', 'prod']);
+  });
+
+  it('knows a plaintext copy as PowerShell or jq saves it', async function () {
+    const { lineage, outputs, ...rest } = JSON.parse(plainState('a'));
+    const estate = await Lifecycle.create(this, {
+      'main.tf': 'provider "terraform" {}\n',
+      'bom.json': `\uFEFF${plainState('a')}`,
+      'runs/sorted.json': JSON.stringify({ lineage, outputs, ...rest }),
+      'settings.json': '{ "version": 4, "outputs": {} }',
+      'utf16.json': Buffer.from(`\uFEFF${plainState('a')}`, 'utf16le'),
+    });
+    const { plaintextCopies } = await estate.encrypt('status');
+    assert.deepEqual(
+      plaintextCopies.map(({ place }) => place),
+      ['bom.json', 'runs/sorted.json', 'utf16.json'],
+    );
+  });
+
   inFull('keeps the very bytes of a local state that has fields which tofu drops', async function () {
     const original = stateWith({ from_the_future: { id: 'only-in-the-original' } });
     const estate = await Lifecycle.create(this, { 'main.tf': '', 'terraform.tfstate': original });

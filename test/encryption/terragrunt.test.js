@@ -47,4 +47,31 @@ describe('encrypting Terragrunt units', () => {
     // The cache is warm now, and holds the generated file that would ask for the key.
     await sandbox.must('terragrunt', ['plan', '-detailed-exitcode'], { cwd: 'app' });
   });
+
+  inFull('rotates a unit and its dependency, and the dependant plans clean at every stage', async function () {
+    this.timeout(600_000);
+    const estate = await Lifecycle.create(this, FILES);
+    const { sandbox } = estate;
+    sandbox.install(this, 'terragrunt');
+    Object.assign(sandbox.env, { OLD: 'the-first-passphrase', NEW: CANARY });
+    const stages = [
+      ['enable --key env:OLD', 'env_old'],
+      ['rotate --new-key env:NEW --fallback-only', 'env_old'],
+      ['rotate --new-key env:NEW', 'env_new'],
+      ['finalize', 'env_new'],
+    ];
+    for (const [words, key] of stages) {
+      assert.deepEqual(results(await estate.encrypt(words)), { app: 'encrypted', network: 'encrypted' });
+      for (const unit of ['app', 'network']) {
+        assert.match(Object.keys(JSON.parse(sandbox.read(`states/${unit}.tfstate`)).meta).join(), new RegExp(key));
+      }
+      const { env } = await estate.encrypt('env');
+      await sandbox.must('terragrunt', ['plan', '-detailed-exitcode'], { cwd: 'app', env });
+    }
+    assert.doesNotMatch(
+      sandbox.read('network/terragrunt.hcl') + sandbox.read('app/terragrunt.hcl'),
+      /env_old|fallback/,
+    );
+    assert.deepEqual(estate.filesHolding('canary-7Qx'), []);
+  });
 });

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
+import { Minio } from '../support/minio.js';
 import { inFull } from '../support/programs.js';
 import { Terminal } from '../support/terminal.js';
 import {
@@ -40,6 +41,7 @@ ${state}
 `;
 }
 
+const LOCAL = backend('local');
 const NO_FALLBACK = '      method = method.aes_gcm.main # the only key';
 
 describe('the lifecycle beyond the default configuration', () => {
@@ -58,6 +60,78 @@ describe('the lifecycle beyond the default configuration', () => {
       assert.match((await sandbox.must('tofu', ['state', 'pull'])).stdout, new RegExp(SECRET));
     },
   );
+
+  inFull(
+    'rescues remote states from such a block in one run, with the lock check that any other gets',
+    async function () {
+      const minio = await Minio.start(this);
+      try {
+        const s3 = (more) => ({ 'main.tf': backend('s3', `${minio.settings()}key = "a.tfstate"\n${more}`) });
+        const estate = await Lifecycle.create(this, {
+          ...s3(''),
+          'keys.tofu': handWritten('var.passphrase', NO_FALLBACK),
+        });
+        const { sandbox } = estate;
+        Object.assign(sandbox.env, minio.env, { TF_VAR_passphrase: CANARY });
+        const objects = ['a.tfstate', 'env:/blue/a.tfstate'];
+        for (const key of objects) await minio.put(key, plainState(key));
+
+        const before = sandbox.files();
+        assert.match(refusals(await estate.encrypt('enable', { exitCode: 1 })), /^encryption-no-locking/);
+        assert.deepEqual(sandbox.files(), before);
+        sandbox.write(s3('use_lockfile = true\n'));
+        assert.deepEqual(results(await estate.encrypt('enable')), { '.': 'encrypted', './blue': 'encrypted' });
+        for (const key of objects) assert.ok(isEncrypted(await minio.get(key)));
+      } finally {
+        await minio.close();
+      }
+    },
+  );
+
+  const PADDED = `${CANARY} `;
+  const IN_SHELL = {
+    TF_VAR_passphrase: PADDED,
+    TF_ENCRYPTION: 'key_provider "pbkdf2" "main" {\n  passphrase = "long-enough-but-for-this\\n"\n}\n',
+  };
+  for (const [variable, value] of Object.entries(IN_SHELL)) {
+    it(`refuses whitespace around a hand-written key's passphrase in ${variable}`, async function () {
+      const files = { 'keys.tofu': handWritten('var.passphrase', NO_FALLBACK), 'terraform.tfstate': plainState('a') };
+      const estate = await Lifecycle.create(this, files);
+      const refused = await estate.encrypt('enable', { exitCode: 1, env: { [variable]: value } });
+      assert.match(refusals(refused), new RegExp(`^encryption-passphrase: The passphrase in ${variable} has leading`));
+      assert.deepEqual(estate.sandbox.files(), files);
+    });
+  }
+
+  inFull('goes on with such a passphrase where a state is under it already', async function () {
+    const files = { 'keys.tofu': handWritten('var.passphrase', NO_FALLBACK) };
+    const estate = await Lifecycle.create(this, {
+      ...files,
+      'terraform.tfstate.d/blue/terraform.tfstate': plainState('b'),
+    });
+    estate.sandbox.env.TF_VAR_passphrase = PADDED;
+    await estate.sandbox.must('tofu', ['state', 'push', '-'], { input: plainState('a') });
+    assert.deepEqual(results(await estate.encrypt('enable')), { '.': 'encrypted', './blue': 'encrypted' });
+  });
+
+  inFull('writes under the alias that TF_ENCRYPTION gives a key, also when --key names its value', async function () {
+    const code = handWritten('', NO_FALLBACK).replace(/key_provider "[^}]*\}/, '');
+    const estate = await Lifecycle.create(this, { 'keys.tofu': code, 'terraform.tfstate': plainState('a') });
+    const main = { passphrase: 'the-first-passphrase', encrypted_metadata_alias: 'team' };
+    const TF_ENCRYPTION = JSON.stringify({ key_provider: { pbkdf2: { main } } });
+    Object.assign(estate.sandbox.env, { KEY: main.passphrase, TF_ENCRYPTION });
+    await estate.encrypt('enable --key env:KEY');
+    assert.match((await estate.sandbox.must('tofu', ['state', 'pull'])).stdout, new RegExp(SECRET));
+  });
+
+  it('prints no environment that would need two values under one name', async function () {
+    const code = (source) => `# Key main comes from ${source}\n${LOCAL}${handWritten('var.passphrase', NO_FALLBACK)}`;
+    const estate = await Lifecycle.create(this, { 'a/main.tf': code('env:A'), 'b/main.tf': code('env:B') });
+    const { error } = await estate.encrypt('env', { exitCode: 2, env: { A: CANARY, B: `${CANARY}!` } });
+    assert.match(error.message, /two keys named "main", from env:A and env:B/);
+    const { env } = await estate.encrypt('env', { env: { A: CANARY, B: CANARY } });
+    assert.equal(env.TF_VAR_passphrase, CANARY);
+  });
 
   inFull('rotates a passphrase out of the code without printing it', async function () {
     const files = {

@@ -3,10 +3,11 @@ import { textOf } from '../../core/range.js';
 import type { SessionRequest } from '../../engine/session.js';
 import type { Estate } from '../../estate/estate.js';
 import { reachableFrom } from '../../estate/module-graph.js';
-import { readingEnvironment } from '../../state/key-environment.js';
+import { attributeOf } from '../../hcl/query.js';
+import { readingEnvironment, type ProviderSettings } from '../../state/key-environment.js';
 import type { KeySource } from '../../state/key-source.js';
 import type { Seal } from '../../state/sealed-copy.js';
-import { keyAddress, keysOf, recordedName, type Key } from '../../steps/encryption/configuration.js';
+import { comesFrom, keyAddress, keysOf, recordedName, type Key } from '../../steps/encryption/configuration.js';
 import { placementAt, type Placement } from '../../steps/encryption/placement.js';
 import { backendOnlyRequest } from '../deployments/backend-only.js';
 import type { Holding, Keyring } from './keyring.js';
@@ -25,7 +26,7 @@ export interface Access {
 
 /** The key that a source stands for: the one recorded as coming from it, or else the first. */
 export function keyMeantBy(source: KeySource | undefined, keys: readonly Key[]): Key | undefined {
-  return keys.find((key) => source && key.source?.text === source.text) ?? keys[0];
+  return keys.find((key) => source && comesFrom(key, source)) ?? keys[0];
 }
 
 export function bindingOf(source: KeySource | undefined, key: Key | undefined): Map<string, KeySource> {
@@ -75,15 +76,17 @@ export function holdingOf({ holdings }: Access, key: Key | undefined): Holding |
 /** A copy under this seal opens with the workspace's own configuration. */
 export function sealOf({ opened: { invocation }, options }: Operation, { placement }: Access, holding: Holding): Seal {
   const { key, settings } = holding;
-  const alias = recordedName(key) === keyAddress(key) ? {} : { encrypted_metadata_alias: recordedName(key) };
+  const alias: ProviderSettings =
+    recordedName(key) === keyAddress(key) ? {} : { encrypted_metadata_alias: recordedName(key) };
   const text = placement.encryption?.document.text ?? '';
   const standsAlone = Object.keys(settings).length > 0 && (key.type === 'pbkdf2' || key.source !== undefined);
-  const length = key.block?.body.attributes.find(({ name }) => name === 'key_length')?.value;
-  const keyLength = length?.kind === 'literal' && typeof length.value === 'number' ? { key_length: length.value } : {};
+  const length = key.block && attributeOf(key.block.body, 'key_length')?.value;
+  const keyLength: ProviderSettings =
+    length?.kind === 'literal' && typeof length.value === 'number' ? { key_length: length.value } : {};
   return {
     tofu: invocation.programs.tofu,
     env: invocation.env,
-    key: { ...holding, settings: { ...keyLength, ...settings, ...alias } as Holding['settings'] },
+    key: { ...holding, settings: { ...keyLength, ...settings, ...alias } },
     declaration: standsAlone || !key.block ? undefined : textOf(text, key.block),
     iterations: options.iterations,
   };

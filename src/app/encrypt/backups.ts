@@ -1,16 +1,18 @@
 // .tofu-migrate/sealed/ holds the last backup of each state, encrypted, beside a record of its rewrite.
 import fs from 'node:fs';
 import { join, relative, sep } from 'node:path';
-import { ownDirectory, sha256, syncDirectory, writePrivate } from '../../apply/disk.js';
-import { nameOfDeployment, type Deployment } from '../../core/deployment.js';
+import { ownDirectory, ownEntries, readOwnFile, sha256, syncDirectory, writePrivate } from '../../apply/disk.js';
+import { isSecretSetting, type Deployment } from '../../core/deployment.js';
 import { messageOf } from '../../core/errors.js';
 import { absent, found, unknown, type Fact } from '../../core/fact.js';
+import { nameOf } from '../../core/paths.js';
 import type { PulledState } from '../../engine/pulled-state.js';
 import { fieldAt, parseJson, textAt } from '../../registry/json.js';
 import { droppedFields } from '../../state/dropped-fields.js';
 import { fingerprintOf } from '../../state/probe.js';
 import { sealedCopyOf, unseal, type Seal } from '../../state/sealed-copy.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
+import { nameOfState } from './sighting.js';
 
 const FOLDER = 'sealed';
 const FORMAT_VERSION = 1;
@@ -26,20 +28,30 @@ export interface BackupRecord {
   readonly pending: boolean;
 }
 
+/** What tells apart the states that share a name. It goes into a hash that is printed, so it holds no credential. */
+function distinctionsOf({ backendConfig, backendVariables, variables }: Deployment): string[] {
+  return [...backendConfig.filter(isSecretSetting), ...(backendVariables ? variables : [])].flatMap((setting) => {
+    if (!isSecretSetting(setting)) return setting;
+    // A connection string or an address holds both a password and the place of the state.
+    const afterCredentials = /^(?:conn_str|\w*address)=\w+:\/\/(?:.*@)?([^?]*)/s.exec(setting)?.[1];
+    return (
+      afterCredentials ?? (setting.startsWith('conn_str=') ? (setting.match(/\b(host|port|dbname)=\S+/g) ?? []) : [])
+    );
+  });
+}
+
 function backupFileOf(deployment: Deployment): string {
-  const name = nameOfDeployment({ ...deployment, varFiles: [] });
+  const name = nameOfState(deployment);
   const hint = name
     .replace(/[^\w-]+/g, '-')
     .replace(/^-|-$/g, '')
     .slice(-60);
-  return `${OWN_DIRECTORY}/${FOLDER}/${hint || 'root'}-${sha256(Buffer.from(name)).slice(0, 12)}.tfstate`;
+  const hash = sha256(Buffer.from([name, ...distinctionsOf(deployment)].join('\0')));
+  return `${OWN_DIRECTORY}/${FOLDER}/${hint || 'root'}-${hash.slice(0, 12)}.tfstate`;
 }
 
 function readRecord(root: string, file: string): BackupRecord | undefined {
-  const path = join(root, `${file}.json`);
-  const json = fs.lstatSync(path, { throwIfNoEntry: false })?.isFile()
-    ? parseJson(fs.readFileSync(path, 'utf8'))
-    : undefined;
+  const json = parseJson(readOwnFile(root, FOLDER, `${nameOf(file)}.json`)?.toString() ?? '');
   const [workspace, lineage, stateFile] = ['workspace', 'lineage', 'stateFile'].map((name) => textAt(json, name));
   if (workspace === undefined || lineage === undefined) return undefined;
   return { file, workspace, lineage, stateFile, pending: fieldAt(json, 'pending') === true };
@@ -50,9 +62,8 @@ export function recordOf(root: string, deployment: Deployment): BackupRecord | u
 }
 
 export function allRecords(root: string): BackupRecord[] {
-  const directory = join(root, OWN_DIRECTORY, FOLDER);
-  const names = fs.existsSync(directory) ? fs.readdirSync(directory).sort() : [];
-  return names
+  return ownEntries(root, FOLDER)
+    .sort()
     .filter((name) => name.endsWith('.tfstate.json'))
     .flatMap((name) => readRecord(root, `${OWN_DIRECTORY}/${FOLDER}/${name.slice(0, -'.json'.length)}`) ?? []);
 }

@@ -1,5 +1,4 @@
 // The file edits of an `encrypt` command, planned like any others, and the refusals that keep a workspace out of them.
-import { groupBy } from '../../core/collections.js';
 import type { Finding } from '../../core/finding.js';
 import { FactStore } from '../../plan/facts.js';
 import type { Plan } from '../../plan/plan.js';
@@ -10,10 +9,10 @@ import { proposals, type Wording } from '../../steps/encryption/proposal.js';
 import type { Intent } from '../../steps/encryption/reconcile.js';
 import { about } from '../../steps/encryption/refusals.js';
 import { noLocking, RULES, stateNotReady } from '../../steps/encryption/rules.js';
-import type { Step } from '../../steps/step.js';
-import { selectionOf } from '../open-estate.js';
+import type { Step, StepContext } from '../../steps/step.js';
+import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import type { Operation } from './operation.js';
-import { nameOfState, type Sighting } from './survey.js';
+import { nameOfState, type Sighting } from './sighting.js';
 
 export interface Change {
   /** An error among these refuses its workspace, and no waiver lifts that. */
@@ -28,32 +27,35 @@ export function refusedBy(findings: readonly Pick<Finding, 'severity' | 'workspa
   return new Set(findings.flatMap(({ severity, workspaces = [] }) => (severity === 'error' ? workspaces : [])));
 }
 
-export async function planChange({ opened }: Operation, { findings, intents, wording, whole }: Change): Promise<Plan> {
-  const { snapshot, estate, settings } = opened;
-  const refused = refusedBy(findings);
-  const step: Step = {
-    name: 'encryption',
-    rules: RULES,
-    run(context) {
-      const moving = new Set(context.moving.map(({ path }) => path));
-      const due = new Map([...intents].filter(([path]) => moving.has(path) && !refused.has(path)));
-      // A workspace that is refused stays as it is, and loses nothing when it is given a key to read another's state.
-      const proposed = proposals(context, due, wording).map((found) => ({
-        ...found,
-        fix: found.fix && { ...found.fix, bothEngines: true },
-      }));
-      return { findings: [...findings, ...proposed] };
-    },
-  };
-  const unwaived = { ...settings, ignore: [], waivers: [] };
-  const plan = await makePlan({
+/** Plans the selected workspaces with this as the one step. */
+export function planWith(
+  { snapshot, estate, settings }: OpenedEstate,
+  run: (context: StepContext) => Finding[],
+): Promise<Plan> {
+  const step: Step = { name: 'encryption', rules: RULES, run: (context) => ({ findings: run(context) }) };
+  return makePlan({
     snapshot,
     estate,
-    settings: unwaived,
+    settings,
     facts: new FactStore(),
     steps: [step],
     skipped: [],
     selects: selectionOf(settings),
+  });
+}
+
+export async function planChange({ opened }: Operation, { findings, intents, wording, whole }: Change): Promise<Plan> {
+  const refused = refusedBy(findings);
+  const unwaived = { ...opened, settings: { ...opened.settings, ignore: [], waivers: [] } };
+  const plan = await planWith(unwaived, (context) => {
+    const moving = new Set(context.moving.map(({ path }) => path));
+    const due = new Map([...intents].filter(([path]) => moving.has(path) && !refused.has(path)));
+    // A workspace that is refused stays as it is, and loses nothing when it is given a key to read another's state.
+    const proposed = proposals(context, due, wording).map((found) => ({
+      ...found,
+      fix: found.fix && { ...found.fix, bothEngines: true },
+    }));
+    return [...findings, ...proposed];
   });
   const judged = plan.findings.map((found) =>
     found.severity === 'error' ? { ...found, outcome: 'open' as const, blocks: true } : found,
@@ -74,11 +76,6 @@ export function readyIn({ workspaces }: Plan): Set<string> {
   return new Set(workspaces.filter(({ status }) => status === 'ready').map(({ path }) => path));
 }
 
-export function byWorkspace(sightings: readonly Sighting[]): (path: string) => readonly Sighting[] {
-  const groups = groupBy(sightings, ({ deployment }) => deployment.workspace);
-  return (path) => groups.get(path) ?? [];
-}
-
 const FORMS = {
   plaintext: 'is plaintext',
   encrypted: 'is encrypted',
@@ -91,7 +88,7 @@ const FORMS = {
 export function stateRefusals(
   { opened }: Operation,
   sightings: readonly Sighting[],
-  remedy: (sighting: Sighting) => string,
+  remedy: (sighting: Sighting) => string = () => '',
 ): Finding[] {
   return sightings.flatMap((sighting) => {
     const { deployment, result, reason = '' } = sighting;

@@ -7,11 +7,12 @@ import { unencryptedIn, type Intent } from '../../steps/encryption/reconcile.js'
 import { runsRemotely } from '../deployments/engines.js';
 import { applyPlan } from '../apply-plan.js';
 import { accessesTo } from './access.js';
-import { byWorkspace, lockRefusals, planChange, stateRefusals } from './change.js';
+import { lockRefusals, planChange, stateRefusals } from './change.js';
 import { foldEncryptionRuns } from './history.js';
 import { refuseOverriddenState, selectedIn, type Operation } from './operation.js';
 import type { Prepared } from './outcome.js';
-import { hidesOthers, survey } from './survey.js';
+import { byWorkspace, fitsNoKey, hidesOthers } from './sighting.js';
+import { survey } from './survey.js';
 import { prepareTransition, succeededIn } from './transition.js';
 
 const COMMAND = 'encrypt disable';
@@ -61,12 +62,12 @@ export async function prepareDisable(operation: Operation): Promise<Prepared> {
   const configured = selected.filter(({ encryption }) => encryption?.state);
   const concerned = new Set(configured.map(({ workspace }) => workspace.path));
   const unreadable = sightings.filter(
-    ({ result, key, deployment }) =>
-      (result === 'unknown' && concerned.has(deployment.workspace)) || (result === 'other-key' && !key),
+    (sighting) =>
+      fitsNoKey(sighting) || (sighting.result === 'unknown' && concerned.has(sighting.deployment.workspace)),
   );
   const due = options.configOnly ? [] : sightings.filter(({ key }) => key);
   const findings = [
-    ...stateRefusals(operation, unreadable, () => ''),
+    ...stateRefusals(operation, unreadable),
     ...stateRefusals(operation, sightings.filter(hidesOthers), () => UNLISTED),
     ...lockRefusals(operation, due),
   ];

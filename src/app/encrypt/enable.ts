@@ -4,29 +4,25 @@ import type { Finding } from '../../core/finding.js';
 import { listOf } from '../../core/prose.js';
 import { stillOnTerraform } from '../../plan/still-on-terraform.js';
 import { waiverCheck } from '../../plan/waivers.js';
-import { Overlay } from '../../tree/overlay.js';
-import { keyNameOf } from '../../state/key-source.js';
-import { encrypts, isUnencrypted, keysOf, type Key } from '../../steps/encryption/configuration.js';
+import { encryptionFailureIn } from '../../state/ciphertext.js';
+import { encrypts, keysOf, readsWith, unencryptedLast, type Key } from '../../steps/encryption/configuration.js';
 import { needsConfiguration, NO_KEY } from '../../steps/encryption/index.js';
 import { placementAt, type Placement } from '../../steps/encryption/placement.js';
 import { changing, ENABLING, enabling, withFallback } from '../../steps/encryption/proposal.js';
 import { readershipOf, type Scope } from '../../steps/encryption/readership.js';
 import type { Intent } from '../../steps/encryption/reconcile.js';
 import { about, fetchFromStateInShell, refusalsOf } from '../../steps/encryption/refusals.js';
-import {
-  noStateTarget,
-  readerWithoutKey,
-  stateNotReady,
-  stillTerraform,
-  unseenReader,
-} from '../../steps/encryption/rules.js';
-import { passphraseInCode, readsWith } from '../../steps/encryption/traps.js';
-import { accessesTo, holdingOf, type Access } from './access.js';
-import { byWorkspace, lockRefusals, planChange, refusedBy, stateRefusals } from './change.js';
+import { noStateTarget, readerWithoutKey, stillTerraform, unseenReader } from '../../steps/encryption/rules.js';
+import { Overlay } from '../../tree/overlay.js';
+import { backendOnlyRequest } from '../deployments/backend-only.js';
+import { accessesTo, type Access } from './access.js';
+import { lockRefusals, planChange, refusedBy, stateRefusals } from './change.js';
 import { deliveryInstructions } from './instructions.js';
+import { keyRefusals } from './key-refusals.js';
 import { prepareKey, refuseOverriddenState, selectedIn, type Operation } from './operation.js';
 import type { Prepared } from './outcome.js';
-import { isUnder, survey, type Sighting } from './survey.js';
+import { byWorkspace, fitsNoKey, isUnder, type Sighting } from './sighting.js';
+import { survey } from './survey.js';
 import { prepareTransition, succeededIn } from './transition.js';
 import { firstSourceOf, witnessesFor } from './witnesses.js';
 
@@ -48,7 +44,7 @@ export async function prepareEnable(operation: Operation): Promise<Prepared> {
   // A plaintext state takes any passphrase, so a workspace that already uses this key is asked whether it is the right one.
   const witnesses = witnessesFor(operation, [given?.text, ...open.map(firstSourceOf)], open);
   const accesses = await accessesTo(operation, probing ? [...open, ...witnesses] : []);
-  const seen = await survey(operation, accesses);
+  const seen = await surveyWithFallbacks(operation, accesses);
   const sightingsOf = byWorkspace(seen);
 
   const sightings = open.flatMap(({ workspace }) => sightingsOf(workspace.path));
@@ -57,10 +53,10 @@ export async function prepareEnable(operation: Operation): Promise<Prepared> {
       (sighting) => sighting.result === 'plaintext' || (sighting.key && !isUnder(sighting, firstKeyOf(placement))),
     ),
   );
-  const unreadable = sightings.filter(({ result, key }) => result === 'unknown' || (result === 'other-key' && !key));
+  const unreadable = sightings.filter((sighting) => sighting.result === 'unknown' || fitsNoKey(sighting));
   const findings = [
     ...gates,
-    ...stateRefusals(operation, unreadable, () => ''),
+    ...stateRefusals(operation, unreadable),
     ...lockRefusals(operation, due),
     ...(await keyRefusals(operation, accesses, seen, due)),
   ];
@@ -84,12 +80,41 @@ export async function prepareEnable(operation: Operation): Promise<Prepared> {
   });
 }
 
+/**
+ * Without a fallback, `init` fails on a plaintext state, which hides the backend's locking and its other CLI workspaces.
+ * Such workspaces are probed again, with the fallback added in the private copy alone.
+ */
+async function surveyWithFallbacks(operation: Operation, accesses: readonly Access[]): Promise<Sighting[]> {
+  const sightings = await survey(operation, accesses);
+  const rejecting = new Set(
+    sightings
+      .filter(
+        ({ backend, result, reason = '' }) =>
+          !backend && (result === 'plaintext' || encryptionFailureIn(reason) === 'plaintext'),
+      )
+      .map(({ deployment }) => deployment.workspace),
+  );
+  if (rejecting.size === 0) return sightings;
+  const again = accesses.filter(({ placement }) => rejecting.has(placement.workspace.path));
+  const intents = new Map(again.map(({ placement }) => [placement.workspace.path, withFallback(placement)]));
+  const { estate, overlay, changes } = await planChange(operation, { findings: [], intents, wording: ENABLING });
+  const [edited, files] = [estate.over(overlay), new Map(changes.map(({ file, after }) => [file, after]))];
+  const lenient = again.map((access): Access => {
+    const request = backendOnlyRequest(edited, access.placement.workspace.path, { files, encryption: true });
+    return { ...access, request: { ...request, env: access.request.env } };
+  });
+  return [
+    ...sightings.filter(({ deployment }) => !rejecting.has(deployment.workspace)),
+    ...(await survey(operation, lenient)),
+  ];
+}
+
 function intentOf({ given }: Operation, placement: Placement, sightings: readonly Sighting[]): Intent {
   if (given && needsConfiguration(placement)) return enabling(placement, given);
   if (!encrypts(placement.encryption?.state)) {
     // Halfway through `disable`, the key is still there, behind the unencrypted method.
     return changing(placement, ({ chain }) => ({
-      chain: chain.toSorted((a, b) => Number(isUnencrypted(a)) - Number(isUnencrypted(b))),
+      chain: unencryptedLast(chain),
       enforced: false,
     }));
   }
@@ -135,54 +160,10 @@ function handWrittenRefusals(scope: Scope, placement: Placement): Finding[] {
     .readsOf(placement.workspace.path)
     .filter(({ reader, resolution }) => {
       const other = placementAt(scope.estate, reader);
-      return resolution === 'resolved' && other !== undefined && !readsWith(other, key);
+      return resolution === 'resolved' && other !== undefined && !readsWith(other.encryption, key);
     });
   const readers = listOf(sortedUnique(lacking.map(({ reader }) => reader)));
   return lacking.length > 0
     ? [about(placement, readerWithoutKey, `Its key is missing from remote_state_data_sources in ${readers}.`)]
     : [];
-}
-
-async function keyRefusals(
-  { given, keyring }: Operation,
-  accesses: readonly Access[],
-  seen: readonly Sighting[],
-  due: readonly Sighting[],
-): Promise<Finding[]> {
-  const [sightingsOf, dueIn] = [byWorkspace(seen), byWorkspace(due)];
-  const contradicted = new Map(
-    accesses.flatMap(({ placement: { workspace }, expected }) =>
-      expected && sightingsOf(workspace.path).some(({ result, key }) => result === 'other-key' && !key)
-        ? [[expected.name, workspace.path] as const]
-        : [],
-    ),
-  );
-  const confirmed = new Set(seen.flatMap(({ key }) => key?.name ?? []));
-  const findings: Finding[] = [];
-  for (const access of accesses.filter(({ placement }) => dueIn(placement.workspace.path).length > 0)) {
-    const { placement } = access;
-    const key = firstKeyOf(placement);
-    const holding = holdingOf(access, key);
-    const name = key?.name ?? (given ? keyNameOf(given) : '');
-    const inCode = key && passphraseInCode(key, placement.module);
-    const other = given && key === access.expected && key?.source?.text !== given.text ? key?.source : undefined;
-    const sameAsRecorded =
-      !given || !other || ((await keyring.fetch(other)).kind === 'found' && !(await keyring.differ(given, other)));
-    if (!given && key?.source && holding?.missing === undefined && (await keyring.fetch(key.source)).kind === 'found')
-      await keyring.requireSound(key.source);
-    const problems = {
-      [`Its states cannot be encrypted, because ${holding?.missing ?? ''}.`]: holding?.missing !== undefined,
-      [`The key "${name}" does not open ${contradicted.get(name) ?? ''}, which uses it too. Give the same passphrase, or another source for another key.`]:
-        contradicted.has(name),
-      [`Its key comes from ${other?.text ?? ''}, and the one given is not known to be the same. Leave out --key, or use "encrypt rotate".`]:
-        !sameAsRecorded && !confirmed.has(name),
-      [`The environment of this shell gives tofu another passphrase for the key "${name}", and runners may have that one. Correct it, or unset it.`]:
-        holding !== undefined && keyring.contradicts(holding) && !confirmed.has(name),
-      'The key given is not the passphrase that stands in its code.':
-        inCode !== undefined && !holding?.variable && holding?.settings.passphrase !== inCode,
-    };
-    const [message] = Object.entries(problems).find(([, present]) => present) ?? [];
-    if (message !== undefined) findings.push(about(placement, stateNotReady, message));
-  }
-  return findings;
 }

@@ -2,22 +2,23 @@
 import { readJournals } from '../../apply/journal.js';
 import { undoEntries } from '../../apply/rollback.js';
 import { withRunLock } from '../../apply/run-lock.js';
-import type { Finding } from '../../core/finding.js';
+import type { Finding, Severity } from '../../core/finding.js';
 import type { Plan } from '../../plan/plan.js';
 import { resultOf } from '../../plan/result.js';
 import type { EncryptionResult } from '../../report/encryption.js';
-import { encrypts, keysOf } from '../../steps/encryption/configuration.js';
+import { encrypts, keysOf, type Protection } from '../../steps/encryption/configuration.js';
 import type { Placement } from '../../steps/encryption/placement.js';
 import { changing, type Wording } from '../../steps/encryption/proposal.js';
 import { about } from '../../steps/encryption/refusals.js';
 import { stateNotReady } from '../../steps/encryption/rules.js';
 import { applyPlan } from '../apply-plan.js';
-import { accessesTo } from './access.js';
-import { byWorkspace, planChange, readyIn, stateRefusals } from './change.js';
+import { accessesTo, type Access } from './access.js';
+import { planChange, readyIn, stateRefusals } from './change.js';
 import { plaintextCopiesOf } from './leftovers.js';
 import { afresh, refuseOverriddenState, selectedIn, type Operation } from './operation.js';
 import { encryptionResult, type Prepared } from './outcome.js';
-import { survey, type Sighting } from './survey.js';
+import { byWorkspace, type Sighting } from './sighting.js';
+import { survey } from './survey.js';
 
 const COMMAND = 'encrypt finalize';
 
@@ -28,7 +29,7 @@ const FINALIZING: Wording = {
 
 const NEXT = [
   'Commit and merge the changed files. Saved plans from before will no longer open.',
-  'Keep a key that is no longer in the code for as long as a backup or an old object version needs it.',
+  'After a rotation, take the old key from the runners once this is merged, so that no old branch writes with it. Keep its secret for as long as a backup or an old object version needs it.',
 ];
 
 interface Check {
@@ -36,46 +37,51 @@ interface Check {
   readonly findings: readonly Finding[];
 }
 
+function remedyFor({ result, key }: Sighting): string {
+  if (result === 'plaintext') return 'Run "encrypt enable" first.';
+  return key ? 'Finish "encrypt rotate" first, and give the new key.' : '';
+}
+
+function findingsOn(operation: Operation, { placement, expected }: Access, sightings: readonly Sighting[]): Finding[] {
+  const wrong = sightings.filter(({ result }) => result !== 'encrypted' && result !== 'absent');
+  if (wrong.length > 0) return stateRefusals(operation, wrong, remedyFor);
+  const say = (severity: Severity, message: string): Finding[] => [
+    { ...about(placement, stateNotReady, message), severity },
+  ];
+  const state = placement.encryption?.state;
+  if (!encrypts(state) || !expected)
+    return say('error', 'This workspace does not encrypt its state. Run "encrypt enable" first.');
+  if (expected.upcoming)
+    return say('error', `The key given, "${expected.name}", only reads so far. Finish "encrypt rotate" first.`);
+  if (expected !== keysOf(state)[0]) {
+    return say('error', `The key given is the fallback, "${expected.name}", which would be removed. Give the new one.`);
+  }
+  if (!sightings.some(({ result }) => result === 'encrypted')) {
+    return say(
+      'warning',
+      'No state was found, so the fallbacks stay: one may be stored where this run cannot see it. Finalize it after its first apply, or where its state is.',
+    );
+  }
+  return keysOf(state)
+    .filter(({ upcoming }) => upcoming)
+    .flatMap(({ name }) =>
+      say('warning', `The key "${name}" stays as a fallback, because "encrypt rotate" has yet to move to it.`),
+    );
+}
+
 async function check(operation: Operation, placements: readonly Placement[]): Promise<Check> {
   const accesses = await accessesTo(operation, placements);
   const sightings = await survey(operation, accesses);
   const sightingsOf = byWorkspace(sightings);
-  const findings = accesses.flatMap(({ placement, expected }): Finding[] => {
-    const own = sightingsOf(placement.workspace.path);
-    const wrong = own.filter(({ result }) => result !== 'encrypted' && result !== 'absent');
-    const remedy = ({ result, key }: Sighting): string =>
-      result === 'plaintext'
-        ? 'Run "encrypt enable" first.'
-        : key
-          ? 'Finish "encrypt rotate" first, and give the new key.'
-          : '';
-    if (wrong.length > 0) return stateRefusals(operation, wrong, remedy);
-    const state = placement.encryption?.state;
-    if (!encrypts(state) || !expected)
-      return [
-        about(placement, stateNotReady, 'This workspace does not encrypt its state. Run "encrypt enable" first.'),
-      ];
-    if (expected !== keysOf(state)[0])
-      return [
-        about(
-          placement,
-          stateNotReady,
-          `The key given is the fallback, "${expected.name}", which would be removed. Give the new one.`,
-        ),
-      ];
-    if (own.some(({ result }) => result === 'encrypted')) return [];
-    return [
-      {
-        ...about(
-          placement,
-          stateNotReady,
-          'No state was found, so the fallbacks stay: one may be stored where this run cannot see it. Finalize it after its first apply, or where its state is.',
-        ),
-        severity: 'warning',
-      },
-    ];
-  });
+  const findings = accesses.flatMap((access) =>
+    findingsOn(operation, access, sightingsOf(access.placement.workspace.path)),
+  );
   return { sightings, findings };
+}
+
+function withoutFallbacks(current: Protection): Protection {
+  if (!encrypts(current)) return current;
+  return { chain: current.chain.filter(({ key }, at) => at === 0 || key?.upcoming), enforced: true };
 }
 
 export async function prepareFinalize(operation: Operation): Promise<Prepared> {
@@ -88,12 +94,7 @@ export async function prepareFinalize(operation: Operation): Promise<Prepared> {
   const intents = new Map(
     selected
       .filter(({ workspace }) => proved.has(workspace.path))
-      .map((placement) => [
-        placement.workspace.path,
-        changing(placement, (current) =>
-          encrypts(current) ? { chain: current.chain.slice(0, 1), enforced: true } : current,
-        ),
-      ]),
+      .map((placement) => [placement.workspace.path, changing(placement, withoutFallbacks)]),
   );
   const plan = await planChange(operation, { findings, intents, wording: FINALIZING });
   const preview = encryptionResult(resultOf(COMMAND, plan), { sightings });

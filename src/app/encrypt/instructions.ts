@@ -15,13 +15,15 @@ const CREDENTIALS: Readonly<Record<string, string>> = {
 const THEN = {
   enable:
     'Commit and merge the changed files: from then on any apply encrypts. Then run "tofu-migrate encrypt enable" to rewrite every state, and "tofu-migrate encrypt finalize".',
+  promote:
+    'Once the runners have both keys, commit and merge the changed files. Add the new key, under the same name, to whatever reads these states from outside this estate, and bring open branches up to date. Then run this command again without --fallback-only.',
   rotate:
     'Commit and merge the changed files. Then run this command again without --config-only, and "tofu-migrate encrypt finalize".',
   finalize:
     'Commit and merge any changed files: a runner cannot open these states without them. Then run "tofu-migrate encrypt finalize".',
 };
 
-/** Sentences, and indented lines to be copied as they are. `then` is the command that comes next. */
+/** Sentences, and indented lines to be copied as they are. `then` is the stage that comes next. */
 export function deliveryInstructions(
   estate: Estate,
   workspaces: readonly string[],

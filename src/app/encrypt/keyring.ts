@@ -10,12 +10,13 @@ import type { Network } from '../../registry/network.js';
 import { ENCRYPTION_VARIABLE, type HeldKey, type ProviderSettings } from '../../state/key-environment.js';
 import { providerOf, type KeySource } from '../../state/key-source.js';
 import { fetchPassphrase, problemWithPassphrase } from '../../state/passphrase.js';
-import { passphraseFrom, type Key } from '../../steps/encryption/configuration.js';
+import { passphraseFrom, passphraseInCode, type Key } from '../../steps/encryption/configuration.js';
 import type { Placement } from '../../steps/encryption/placement.js';
-import { passphraseInCode } from '../../steps/encryption/traps.js';
 
 export interface Holding extends HeldKey {
   readonly key: Key;
+  /** The source or the variable that its value was read from. Undefined where the code holds it, or nothing does. */
+  readonly origin: string | undefined;
   /** Why its value is not at hand. A passphrase is then a random one, which still tells plaintext from ciphertext. */
   readonly missing: string | undefined;
 }
@@ -53,7 +54,7 @@ export class Keyring {
   /** For a key that is about to be written with. One that is in use already must stay usable, so as to be left. */
   async requireSound(source: KeySource): Promise<void> {
     const { passphrase } = await this.require(source);
-    const problem = source.kind === 'service' ? undefined : problemWithPassphrase(String(passphrase), source);
+    const problem = source.kind === 'service' ? undefined : problemWithPassphrase(String(passphrase), source.text);
     if (problem !== undefined) throw new Refusal(problem);
   }
 
@@ -64,9 +65,9 @@ export class Keyring {
   }
 
   /** Whether tofu, run from this shell, would use another passphrase under this key's name. */
-  contradicts({ key, variable, settings: { passphrase } }: Holding): boolean {
-    const inShell = this.inheritedSettings(key).passphrase ?? (variable && this.network.env[`TF_VAR_${variable}`]);
-    return passphrase !== undefined && Boolean(inShell) && inShell !== passphrase;
+  contradicts({ key, settings: { passphrase } }: Holding): boolean {
+    const inShell = this.passphraseInShell(key);
+    return passphrase !== undefined && inShell !== undefined && inShell.passphrase !== passphrase;
   }
 
   /** From `given` if there is one; otherwise from the recorded source, or from wherever the engine would take it. */
@@ -75,23 +76,41 @@ export class Keyring {
     const has = (argument: string): boolean => block !== undefined && attributeOf(block.body, argument) !== undefined;
     const declared = type === 'pbkdf2' ? has('passphrase') || has('chain') : block !== undefined;
     const variable = passphraseFrom('var', key);
-    const holding = (settings: ProviderSettings, missing?: string): Holding => {
-      return { key, type, name, declared, variable, settings, missing };
-    };
+    const held = { key, type, name, declared, variable, missing: undefined };
+    const inherited = this.inheritedSettings(key);
+    // Runners look for the key under its alias, wherever its value comes from.
+    const { encrypted_metadata_alias: alias } = inherited;
+    const from = (origin: string | undefined, settings: ProviderSettings): Holding => ({
+      ...held,
+      origin,
+      settings: alias === undefined ? settings : { ...settings, encrypted_metadata_alias: alias },
+    });
     if (given) {
-      if (providerOf(given) === type && !has('chain')) return holding(await this.require(given));
+      if (providerOf(given) === type && !has('chain')) return from(given.text, await this.require(given));
       throw new Refusal(
         `${given.text} cannot be the key "${name}", which is ${has('chain') ? 'chained' : `of type ${type}`}. Leave out --key, or correct it.`,
       );
     }
     const recorded = key.source && providerOf(key.source) === type ? await this.fetch(key.source) : undefined;
-    if (recorded?.kind === 'found') return holding(recorded.value);
-    const passphrase = (variable && this.network.env[`TF_VAR_${variable}`]) ?? passphraseInCode(key, module);
-    const settings = { ...(passphrase ? { passphrase } : {}), ...this.inheritedSettings(key) };
+    if (recorded?.kind === 'found') return from(key.source?.text, recorded.value);
+    const inShell = this.passphraseInShell(key);
+    const passphrase = inShell?.passphrase ?? passphraseInCode(key, module);
+    const settings: ProviderSettings = passphrase === undefined ? inherited : { ...inherited, passphrase };
     const complete = type === 'pbkdf2' ? 'passphrase' in settings : Object.keys(settings).length > 0;
-    if (complete || (declared && !recorded)) return holding(settings);
-    const reason = `the key "${name}" is not at hand: ${recorded?.reason ?? 'say where it is with --key'}`;
-    return holding(type === 'pbkdf2' ? { passphrase: this.decoy } : {}, reason);
+    if (complete || (declared && !recorded)) return { ...held, origin: inShell?.variable, settings };
+    const missing = `the key "${name}" is not at hand: ${recorded?.reason ?? 'say where it is with --key'}`;
+    return { ...held, origin: undefined, settings: type === 'pbkdf2' ? { passphrase: this.decoy } : {}, missing };
+  }
+
+  /** What tofu, run from this shell, would take. TF_ENCRYPTION wins over the code, and so over its variable. */
+  private passphraseInShell(key: Key): { variable: string; passphrase: string } | undefined {
+    const inherited = this.inheritedSettings(key).passphrase;
+    if (inherited) return { variable: ENCRYPTION_VARIABLE, passphrase: String(inherited) };
+    const name = passphraseFrom('var', key);
+    if (name === undefined) return undefined;
+    const variable = `TF_VAR_${name}`;
+    const passphrase = this.network.env[variable];
+    return passphrase ? { variable, passphrase } : undefined;
   }
 
   private inheritedSettings({ type, name }: Key): ProviderSettings {

@@ -1,24 +1,27 @@
 // The plaintext that encrypting a state leaves behind. It is listed, and never deleted.
 import fs from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
-import { abandonedScratch } from '../../engine/scratch.js';
 import { compareText } from '../../core/collections.js';
 import { count } from '../../core/prose.js';
+import { abandonedScratch } from '../../engine/scratch.js';
 import { cachedDirectoriesOf } from '../../estate/terragrunt/cache.js';
 import type { PlaintextCopy } from '../../report/encryption.js';
 import { oldVersionsOf } from '../../state/object-versions.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import type { Operation } from './operation.js';
-import type { Sighting } from './survey.js';
+import type { Sighting } from './sighting.js';
 
 const HEAD_BYTES = 4096;
 const NEVER_A_COPY = /\.(tf|tofu|tfvars|hcl|md|ya?ml|sh)$/;
-const NOT_ENTERED = new Set(['.terraform', '.terragrunt-cache', '.git', 'node_modules', 'runs']);
+const NOT_ENTERED = new Set(['.terraform', '.terragrunt-cache', '.git', 'node_modules']);
 const DEEPEST = 3;
+const BOM = /^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)/;
+/** The journals, which hold configuration files alone. */
+const RUNS = `${OWN_DIRECTORY}/runs`;
 
 /** By their content, since people give plans and copies any name. */
 const KINDS: readonly (readonly [PlaintextCopy['kind'], RegExp])[] = [
-  ['backup', /^\s*\{\s*"version"\s*:\s*\d[^]*"lineage"\s*:[^]*"(outputs|resources|modules)"\s*:/],
+  ['backup', /^\s*\{[^]*"lineage"\s*:[^]*"(outputs|resources|modules)"\s*:/],
   ['saved-plan', /^PK[^]{28}(tfplan|tfstate)/],
   [
     'saved-plan',
@@ -31,7 +34,9 @@ function kindOf(path: string): PlaintextCopy['kind'] | undefined {
   try {
     descriptor = fs.openSync(path, 'r');
     const head = Buffer.alloc(HEAD_BYTES);
-    const text = head.toString('latin1', 0, fs.readSync(descriptor, head));
+    const bytes = head.toString('latin1', 0, fs.readSync(descriptor, head));
+    // Windows PowerShell saves what a command prints with a BOM, and as UTF-16 by default.
+    const text = BOM.test(bytes) ? bytes.replace(BOM, '').replaceAll('\0', '') : bytes;
     return KINDS.find(([, pattern]) => pattern.test(text))?.[0];
   } catch {
     return undefined;
@@ -70,7 +75,9 @@ export async function plaintextCopiesOf(
 ): Promise<PlaintextCopy[]> {
   const { estate, snapshot } = opened;
   const { root } = snapshot;
-  const stops = new Set([...estate.workspaces.map(({ path }) => path), OWN_DIRECTORY].map((path) => join(root, path)));
+  const stops = new Set(
+    [...estate.workspaces.map(({ path }) => path), OWN_DIRECTORY, RUNS].map((path) => join(root, path)),
+  );
   const live = new Set(sightings.flatMap(({ localStateFile }) => localStateFile ?? []));
   // A session that never started has not said where its state is, so a file with the usual name may be the state itself.
   const unlocated = new Set(sightings.filter(({ backend }) => !backend).map(({ deployment }) => deployment.workspace));

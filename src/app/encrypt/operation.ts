@@ -10,8 +10,10 @@ import { Keyring } from './keyring.js';
 
 export interface Options {
   readonly dryRun?: boolean | undefined;
-  /** Edit the files, and neither read nor write a state. */
+  /** Edit the files, and write no state. */
   readonly configOnly?: boolean | undefined;
+  /** In a rotation, let the new key only read. It comes with `configOnly`. */
+  readonly fallbackOnly?: boolean | undefined;
   /** The user's word that nothing else runs, which stands in for locking. */
   readonly freeze?: boolean | undefined;
   readonly generateKey?: boolean | undefined;

@@ -1,9 +1,9 @@
 // What an `encrypt` command has to report.
 import { shownBackendConfig, stateKeyOf } from '../../core/deployment.js';
-import type { DeploymentResult, Result } from '../../plan/result.js';
-import type { EncryptionResult } from '../../report/encryption.js';
+import type { Result } from '../../plan/result.js';
+import type { EncryptionResult, StateResult } from '../../report/encryption.js';
 import type { Rewritten } from './rewrite.js';
-import { nameOfState, type Sighting } from './survey.js';
+import { nameOfState, type Sighting } from './sighting.js';
 
 /** What a command would do, and the means to do it. */
 export interface Prepared {
@@ -12,12 +12,21 @@ export interface Prepared {
   readonly carryOut: (() => Promise<EncryptionResult>) | undefined;
 }
 
-function deploymentResult({ deployment, result, reason }: Sighting, extra: object): DeploymentResult {
-  const { workspace, cliWorkspace } = deployment;
-  return { workspace, cliWorkspace, backendConfig: shownBackendConfig(deployment), result, reason, ...extra };
+function stateResult({ deployment, result, reason, key }: Sighting): StateResult {
+  const { workspace, cliWorkspace, backendVariables } = deployment;
+  const chosenBy = backendVariables && { varFiles: backendVariables.files };
+  return {
+    workspace,
+    cliWorkspace,
+    backendConfig: shownBackendConfig(deployment),
+    ...chosenBy,
+    result,
+    reason,
+    key: key?.name,
+  };
 }
 
-export interface Account {
+interface Account {
   readonly sightings: readonly Sighting[];
   /** Those that are to be rewritten. */
   readonly due?: readonly Sighting[];
@@ -43,16 +52,14 @@ export function encryptionResult(
         ? { ...workspace, status: 'failed', reason: `The state of ${nameOfState(deployment)} was not rewritten.` }
         : workspace;
     }),
-    deployments: sightings.map((before) => {
+    deployments: sightings.map((before): StateResult => {
       const latest = after.get(stateKeyOf(before.deployment));
-      const rewrite = latest
-        ? latest.backup === undefined
-          ? 'failed'
-          : 'done'
-        : pending.has(before)
-          ? 'due'
-          : undefined;
-      return deploymentResult(latest ?? before, { key: (latest ?? before).key?.name, rewrite, backup: latest?.backup });
+      if (!latest) return { ...stateResult(before), rewrite: pending.has(before) ? 'due' : undefined };
+      return {
+        ...stateResult(latest),
+        rewrite: latest.backup === undefined ? 'failed' : 'done',
+        backup: latest.backup,
+      };
     }),
     plaintextCopies: [],
     notes,

@@ -1,7 +1,7 @@
 // Picks up after a run that was killed. The engine empties a local state file before it writes it, and keeps no copy.
 import fs from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
-import { projectPath, stage, stagedPath, syncDirectory } from '../../apply/disk.js';
+import { commitStaged, projectPath, stage, syncDirectory } from '../../apply/disk.js';
 import { isInterrupted, readJournals } from '../../apply/journal.js';
 import { finishInterrupted } from '../../apply/rollback.js';
 import { withRunLock } from '../../apply/run-lock.js';
@@ -16,7 +16,7 @@ import { placementAt } from '../../steps/encryption/placement.js';
 import { accessTo, holdingOf, sealOf } from './access.js';
 import { pendingRecords, readBackup, recordOf, saveRecord, type BackupRecord } from './backups.js';
 import { afresh, type Operation } from './operation.js';
-import { nameOfState, type Sighting } from './survey.js';
+import { nameOfState, type Sighting } from './sighting.js';
 
 /** Empty, or the start of a state with no end. */
 function isTorn(root: string, { stateFile }: BackupRecord): boolean {
@@ -49,7 +49,7 @@ export async function restoreIfTorn(root: string, record: BackupRecord, seal: Se
         .join('/'),
     );
     stage(path, { bytes: backup.value.bytes, mode: fs.statSync(path).mode & 0o777, link: false });
-    fs.renameSync(stagedPath(path), path);
+    commitStaged(path);
     syncDirectory(dirname(path));
   } catch (error) {
     throw refusal(`${messageOf(error)} Copy ${file} over it: that backup opens with the workspace's configuration.`);

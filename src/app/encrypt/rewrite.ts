@@ -15,10 +15,12 @@ import { holdingOf, sealOf, type Access } from './access.js';
 import { backUp, originalOf, saveRecord } from './backups.js';
 import type { Operation } from './operation.js';
 import { restoreIfTorn } from './recovery.js';
-import { nameOfState, type Sighting } from './survey.js';
+import { nameOfState, type Sighting } from './sighting.js';
 
 const ATTEMPTS = 3;
 const LOCK_TIMEOUT_SECONDS = 60;
+const NEEDS_PLAIN_KEY =
+  'A backup is made with the key_provider block alone; if that refers to anything else, give its key with --key.';
 const LOCKED = /Error acquiring the state lock/;
 const OVERTAKEN = /over\s+newer\s+state|same\s+serial/;
 
@@ -92,8 +94,10 @@ async function rewrite(operation: Operation, access: Access, session: Session): 
     const before = await pullStored(session);
     if (before.kind !== 'found') return unknown(before.reason);
     const backup = await backUp(root, session.deployment, before.value, seal, session.localStateFile);
-    if (backup.kind !== 'found')
-      return untouched(`It was left as it is, because there is no backup of it.\n${backup.reason}`);
+    if (backup.kind !== 'found') {
+      const hint = seal.declaration === undefined ? '' : ` ${NEEDS_PLAIN_KEY}`;
+      return untouched(`It was left as it is, because there is no backup of it.${hint}\n${backup.reason}`);
+    }
     const { record, dropped } = backup.value;
     // Our own environment here is the one that runners get, so what is written is what they can read.
     const pushed = await session.run(push, { env, input: withNextSerial(before.value) });

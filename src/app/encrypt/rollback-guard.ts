@@ -4,7 +4,13 @@ import type { Edit } from '../../core/edit.js';
 import { Refusal } from '../../core/errors.js';
 import type { Progress } from '../../core/progress.js';
 import type { Estate } from '../../estate/estate.js';
-import { keysOf, readsPlaintext, recordedName, type Protection } from '../../steps/encryption/configuration.js';
+import {
+  keysOf,
+  readerTargetsOf,
+  readsPlaintext,
+  recordedName,
+  type Protection,
+} from '../../steps/encryption/configuration.js';
 import { placementAt, placementOf } from '../../steps/encryption/placement.js';
 import { readershipOf } from '../../steps/encryption/readership.js';
 import { hasTerraformLock } from '../../steps/encryption/refusals.js';
@@ -12,7 +18,8 @@ import { Overlay } from '../../tree/overlay.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { accessesTo } from './access.js';
 import { withOperation } from './operation.js';
-import { hidesOthers, nameOfState, survey } from './survey.js';
+import { hidesOthers, nameOfState } from './sighting.js';
+import { survey } from './survey.js';
 
 const PLAINTEXT = 'plaintext';
 
@@ -35,10 +42,8 @@ function formsLost(opened: OpenedEstate, after: Estate): Map<string, Set<string>
     const then = backToTerraform ? undefined : placementOf(after, workspace).encryption;
     note(workspace.path, formsOpenedBy([now?.state]), formsOpenedBy([then?.state]));
     if (!now && !then) continue;
-    const reading = (encryption: typeof now): string[] =>
-      formsOpenedBy([encryption?.readers, ...(encryption?.namedReaders ?? [])]);
     for (const producer of readershipOf(opened).producersOf(workspace.path))
-      note(producer, reading(now), reading(then));
+      note(producer, formsOpenedBy(readerTargetsOf(now)), formsOpenedBy(readerTargetsOf(then)));
   }
   return lost;
 }

@@ -1,108 +1,48 @@
-import { Refusal, UsageError } from '../../core/errors.js';
+import { isDeepStrictEqual } from 'node:util';
+import { Refusal } from '../../core/errors.js';
+import { valueOf } from '../../core/fact.js';
 import type { Finding } from '../../core/finding.js';
-import { CONFIG_FILE, type Settings } from '../../core/settings.js';
-import { keyNameOf, type KeySource } from '../../state/key-source.js';
-import { encrypts, keysOf, passphraseFrom, type Key, type Protection } from '../../steps/encryption/configuration.js';
-import { keyFor, methodFor } from '../../steps/encryption/layout.js';
-import type { Placement } from '../../steps/encryption/placement.js';
-import { changing, type Wording } from '../../steps/encryption/proposal.js';
-import type { Intent } from '../../steps/encryption/reconcile.js';
+import { listOf } from '../../core/prose.js';
+import { CONFIG_FILE } from '../../core/settings.js';
+import type { Plan } from '../../plan/plan.js';
+import type { KeySource } from '../../state/key-source.js';
+import { encrypts, passphraseFrom, readsWith } from '../../steps/encryption/configuration.js';
+import { placementOf, type Placement } from '../../steps/encryption/placement.js';
+import type { Wording } from '../../steps/encryption/proposal.js';
+import { readershipOf } from '../../steps/encryption/readership.js';
 import { about, refusalsOf } from '../../steps/encryption/refusals.js';
-import { stateNotReady } from '../../steps/encryption/rules.js';
-import { accessTo, bindingOf, holdingOf, keyMeantBy, type Access, type Bindings } from './access.js';
-import { byWorkspace, lockRefusals, planChange, stateRefusals } from './change.js';
+import { abruptRotation, stateNotReady } from '../../steps/encryption/rules.js';
+import { accessTo, bindingOf, holdingOf, type Access } from './access.js';
+import { lockRefusals, planChange, stateRefusals } from './change.js';
 import { deliveryInstructions } from './instructions.js';
 import { prepareKey, refuseOverriddenState, selectedIn, type Operation } from './operation.js';
 import type { Prepared } from './outcome.js';
-import { isUnder, survey, type Sighting } from './survey.js';
+import { intentOf, rotationsOf, type Rotation } from './rotation.js';
+import { byWorkspace, isUnder, type Sighting } from './sighting.js';
+import { survey } from './survey.js';
 import { prepareTransition, succeededIn } from './transition.js';
 import { lockedOut, witnessesFor } from './witnesses.js';
+
+const ANNOUNCING: Wording = {
+  message: 'The new key will only read. The old one goes on writing, so everyone can still open the states.',
+  summary: 'Add the new key as a fallback',
+};
 
 const ROTATING: Wording = {
   message: 'The new key will write. The old one keeps its name, and reads as a fallback until "encrypt finalize".',
   summary: 'Add the new key, with the old one as its fallback',
 };
 
-interface Rotation {
-  readonly placement: Placement;
-  readonly from: Key | undefined;
-  readonly to: Key;
-  /** The files name the new key already. */
-  readonly begun: boolean;
-  readonly bindings: Bindings;
-}
-
-/** People keep the current key in one variable and move the old one out of it, so a source may name several in turn. */
-function unusedName(source: KeySource, selected: readonly Placement[]): string {
-  const base = keyNameOf(source);
-  const names = selected.flatMap(({ encryption }) => encryption?.keys ?? []).map(({ name }) => name);
-  const turns = names.filter((name) => name.startsWith(base)).map((name) => Number(name.slice(base.length + 1) || 1));
-  return turns.length === 0 ? base : `${base}_${Math.max(...turns) + 1}`;
-}
-
-function rotationsOf({ given }: Operation, selected: readonly Placement[], source: KeySource): Rotation[] {
-  const begunIn = ({ encryption }: Placement): Key | undefined => {
-    const [first, second] = keysOf(encryption?.state);
-    return second && first?.source?.text === source.text ? first : undefined;
-  };
-  // A reader is given the new key along with its producer, under the name that its own state should then get too.
-  const owned = selected.map((placement) => ({
-    ...placement,
-    encryption: placement.encryption && { ...placement.encryption, keys: keysOf(placement.encryption.state) },
-  }));
-  const fresh = keyFor(source, selected.map(begunIn).find((key) => key)?.name ?? unusedName(source, owned));
-  return selected.map((placement) => {
-    const begun = begunIn(placement);
-    const from = keyMeantBy(given, keysOf(placement.encryption?.state).slice(begun ? 1 : 0));
-    const to = begun ?? fresh;
-    return { placement, from, to, begun: begun !== undefined, bindings: bindingOf(given, from).set(to.name, source) };
-  });
-}
-
-function intentOf({ given }: Operation, { placement, from, to, begun }: Rotation): Intent {
-  const known = placement.encryption?.methods.find(({ key }) => key?.name === to.name);
-  return changing(placement, (current): Protection => {
-    if (!encrypts(current)) return current;
-    // The old key's source is recorded again, since the user may have moved it.
-    const chain = current.chain.map((method) =>
-      given && from && method.key === from ? { ...method, key: { ...from, source: given } } : method,
-    );
-    return { ...current, chain: begun ? chain : [known ?? methodFor(to), ...chain] };
-  });
-}
-
-/** The new key travels as the old one did, unless the user says otherwise. */
-function deliveryOf({ opened }: Operation, rotations: readonly Rotation[]): Settings['keyDelivery'] {
-  const inVariable = rotations.some(({ from }) => from && passphraseFrom('var', from) !== undefined && from.source);
-  return opened.invocation.choices.keyDelivery ?? (inVariable ? 'variable' : opened.settings.keyDelivery);
-}
-
-/** Runners get one value from a source, so it must go on opening the workspaces that use it and are not selected. */
-async function secondValueRefusals(
-  operation: Operation,
-  selected: readonly Placement[],
-  source: KeySource,
-): Promise<Finding[]> {
-  const witnesses = witnessesFor(operation, [source.text], selected);
-  const accesses = await Promise.all(witnesses.map((placement) => accessTo(operation, placement, new Map())));
-  return lockedOut(accesses, await survey(operation, accesses)).flatMap(({ placement: { workspace } }) => {
-    const message = `${source.text} does not open ${workspace.path}, which takes its key from there too. Give the same passphrase, or another source for another key.`;
-    return selected.map((placement) => about(placement, stateNotReady, message));
-  });
-}
+const ABRUPT =
+  'The new key writes without having been a fallback first. A runner, a branch or a reader that lacks the key or the changed files cannot open a state that is under it. To avoid that, begin with --fallback-only.';
 
 export async function prepareRotate(operation: Operation, source: KeySource): Promise<Prepared> {
   const { opened, options, given, keyring } = operation;
   refuseOverriddenState(operation);
-  const selected = selectedIn(operation).filter(({ encryption }) => encrypts(encryption?.state));
-  if (selected.length === 0)
+  const encrypting = selectedIn(operation).filter(({ encryption }) => encrypts(encryption?.state));
+  if (encrypting.length === 0)
     throw new Refusal('No selected workspace encrypts its state, so there is no key to replace. Run "encrypt enable".');
-  const rotations = rotationsOf(operation, selected, source);
-  if (rotations.some(({ from }) => (given ?? from?.source)?.text === source.text)) {
-    throw new UsageError(
-      `${source.text} is the current key. Keep the new one in a place of its own: the old one is still needed. Name that with --key.`,
-    );
-  }
+  const rotations = rotationsOf(encrypting, source, given);
   const notes = await prepareKey(operation, source);
   if (given && opened.invocation.choices.key === undefined) {
     notes.push(`${CONFIG_FILE} names the old key. Once every state is rewritten, set key = "${source.text}" there.`);
@@ -110,58 +50,119 @@ export async function prepareRotate(operation: Operation, source: KeySource): Pr
 
   const accesses: Access[] = [];
   const findings: Finding[] = [];
-  const fetchable = (await keyring.fetch(source)).kind === 'found';
-  for (const { placement, from, to, bindings } of rotations) {
-    const access = await accessTo(operation, placement, fetchable ? bindings : bindingOf(given, from));
-    const [old, fresh] = [holdingOf(access, from), await keyring.fetch(source)];
-    if (fresh.kind === 'found' && JSON.stringify(old?.settings) === JSON.stringify(fresh.value)) {
-      findings.push(
-        about(
-          placement,
-          stateNotReady,
-          `${source.text} holds the same key as "${from?.name ?? to.name}", so nothing would be gained.`,
-        ),
-      );
+  const fresh = valueOf(await keyring.fetch(source));
+  for (const { placement, from, bindings } of rotations) {
+    const access = await accessTo(operation, placement, fresh ? bindings : bindingOf(given, from));
+    const old = holdingOf(access, from);
+    if (
+      old &&
+      fresh &&
+      (isDeepStrictEqual(old.settings, fresh) || (fresh.passphrase && old.settings.passphrase === fresh.passphrase))
+    ) {
+      const message = `${source.text} holds the same key as "${old.name}", so nothing would be gained.`;
+      findings.push(about(placement, stateNotReady, message));
     }
     findings.push(...refusalsOf({ ...opened, stays: () => false }, placement, source));
     accesses.push(access);
   }
-  // Also with --config-only: a wrong key in the files would lock runners out as surely as a wrong rewrite.
+  // Also when no state is rewritten: a wrong key in the files would lock runners out as surely as a wrong rewrite.
   const sightings = await survey(operation, accesses);
-  const sightingsOf = byWorkspace(sightings);
-  const due: Sighting[] = [];
-  for (const { placement, from, to } of rotations) {
-    const own = sightingsOf(placement.workspace.path).filter(
-      (sighting) => sighting.result !== 'absent' && !isUnder(sighting, to),
-    );
-    const mismatched = own.filter((sighting) => !isUnder(sighting, from));
-    findings.push(
-      ...stateRefusals(operation, mismatched, ({ result }) =>
-        result === 'plaintext' ? 'Run "encrypt enable" first.' : '',
-      ),
-    );
-    if (!options.configOnly) due.push(...own.filter((sighting) => isUnder(sighting, from)));
-  }
-  findings.push(...lockRefusals(operation, due), ...(await secondValueRefusals(operation, selected, source)));
-
-  const styled = {
-    ...operation,
-    opened: { ...opened, settings: { ...opened.settings, keyDelivery: deliveryOf(operation, rotations) } },
-  };
-  const intents = new Map(
-    rotations.map((rotation) => [rotation.placement.workspace.path, intentOf(operation, rotation)]),
+  const { mismatched, underOldKey } = sortStates(rotations, sightings);
+  const due = options.configOnly ? [] : underOldKey;
+  findings.push(
+    ...stateRefusals(operation, mismatched, ({ result }) =>
+      result === 'plaintext' ? 'Run "encrypt enable" first.' : '',
+    ),
+    ...lockRefusals(operation, due),
+    ...(await secondValueRefusals(
+      operation,
+      rotations.map(({ placement }) => placement),
+      source,
+    )),
   );
+  if (!options.fallbackOnly && findings.length === 0) findings.push(...lockOutWarnings(operation, rotations));
+
   const bindings = new Map(rotations.map((rotation) => [rotation.placement.workspace.path, rotation.bindings]));
+  const then = options.fallbackOnly ? 'promote' : options.configOnly ? 'rotate' : 'finalize';
   return prepareTransition(operation, {
     command: 'encrypt rotate',
-    plan: await planChange(styled, { findings, intents, wording: ROTATING, whole: true }),
+    plan: await planRotations(operation, rotations, findings),
     sightings,
     due,
     notes,
     bindingsOf: (path) => bindings.get(path),
     conclude: (result, { opened: { estate } }) => ({
       ...result,
-      next: deliveryInstructions(estate, succeededIn(result), options.configOnly ? 'rotate' : 'finalize'),
+      next: deliveryInstructions(estate, succeededIn(result), then),
     }),
   });
+}
+
+/** Those that are absent, or under the new key, are in neither list. */
+function sortStates(
+  rotations: readonly Rotation[],
+  sightings: readonly Sighting[],
+): Record<'mismatched' | 'underOldKey', Sighting[]> {
+  const sightingsOf = byWorkspace(sightings);
+  const [mismatched, underOldKey]: [Sighting[], Sighting[]] = [[], []];
+  for (const { placement, from, to } of rotations) {
+    for (const sighting of sightingsOf(placement.workspace.path)) {
+      if (isUnder(sighting, from)) underOldKey.push(sighting);
+      else if (sighting.result !== 'absent' && !isUnder(sighting, to)) mismatched.push(sighting);
+    }
+  }
+  return { mismatched, underOldKey };
+}
+
+/** Runners get one value from a source, so it must go on opening the other workspaces that use it. */
+async function secondValueRefusals(
+  operation: Operation,
+  rotating: readonly Placement[],
+  source: KeySource,
+): Promise<Finding[]> {
+  const witnesses = witnessesFor(operation, [source.text], rotating);
+  const accesses = await Promise.all(witnesses.map((placement) => accessTo(operation, placement, new Map())));
+  return lockedOut(accesses, await survey(operation, accesses)).flatMap(({ placement: { workspace } }) => {
+    const message = `${source.text} does not open ${workspace.path}, which takes its key from there too. Give the same passphrase, or another source for another key.`;
+    return rotating.map((placement) => about(placement, stateNotReady, message));
+  });
+}
+
+/** Who may be unable to open a state once the new key has written it. */
+function lockOutWarnings({ opened }: Operation, rotations: readonly Rotation[]): Finding[] {
+  const { estate } = opened;
+  const readership = readershipOf(opened);
+  const paths = rotations.map(({ placement }) => placement.workspace.path);
+  const edited = new Set(paths.flatMap((path) => [path, ...readership.readersOf(path)]));
+  const mayReadUnseen = estate.workspaces
+    .filter(({ path }) => !edited.has(path) && readership.runsUnseenCode(path))
+    .map((workspace) => placementOf(estate, workspace));
+  return rotations.flatMap(({ placement, from, to, stage }) => {
+    const leftOut = mayReadUnseen
+      .filter(({ encryption }) => from && readsWith(encryption, from) && !readsWith(encryption, to))
+      .map(({ workspace }) => workspace.path);
+    const unseen = `Remote modules may read this state from ${listOf(leftOut)}, with the old key alone. Run --fallback-only there too.`;
+    return [...(stage === 'absent' ? [ABRUPT] : []), ...(leftOut.length > 0 ? [unseen] : [])].map((message) =>
+      about(placement, abruptRotation, message),
+    );
+  });
+}
+
+function planRotations(
+  operation: Operation,
+  rotations: readonly Rotation[],
+  findings: readonly Finding[],
+): Promise<Plan> {
+  const { opened, given, options } = operation;
+  const fallbackOnly = options.fallbackOnly ?? false;
+  // The new key travels as the old one did, unless the user says otherwise.
+  const inVariable = rotations.some(({ from }) => from?.source && passphraseFrom('var', from) !== undefined);
+  const keyDelivery = opened.invocation.choices.keyDelivery ?? (inVariable ? 'variable' : opened.settings.keyDelivery);
+  const intents = new Map(
+    rotations.map((rotation) => [rotation.placement.workspace.path, intentOf(rotation, given, fallbackOnly)]),
+  );
+  return planChange(
+    { ...operation, opened: { ...opened, settings: { ...opened.settings, keyDelivery } } },
+    { findings, intents, wording: fallbackOnly ? ANNOUNCING : ROTATING, whole: true },
+  );
 }

@@ -1,4 +1,5 @@
 // All that tofu needs in its environment to open the selected workspaces' states.
+import { isDeepStrictEqual } from 'node:util';
 import { Refusal, UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
 import { listOf } from '../../core/prose.js';
@@ -6,7 +7,7 @@ import { atLeast } from '../../core/version.js';
 import { installedVersion } from '../../engine/version.js';
 import { deliveredEnvironment } from '../../state/key-environment.js';
 import type { KeySource } from '../../state/key-source.js';
-import { keyAddress, keysOf, type Key } from '../../steps/encryption/configuration.js';
+import { comesFrom, keyAddress, keysOf, type Key } from '../../steps/encryption/configuration.js';
 import { NO_KEY } from '../../steps/encryption/index.js';
 import { keyFor, variableFor } from '../../steps/encryption/layout.js';
 import type { Placement } from '../../steps/encryption/placement.js';
@@ -23,9 +24,7 @@ async function keyStoodFor(
   given: KeySource,
   selected: readonly Placement[],
 ): Promise<Key | undefined> {
-  const recorded = selected
-    .flatMap(({ encryption }) => encryption?.keys ?? [])
-    .find(({ source }) => source?.text === given.text);
+  const recorded = selected.flatMap(({ encryption }) => encryption?.keys ?? []).find((key) => comesFrom(key, given));
   if (recorded) return recorded;
   const firsts = new Map(
     selected.flatMap(({ encryption }) => keysOf(encryption?.state).slice(0, 1)).map((key) => [key.name, key]),
@@ -57,6 +56,15 @@ async function refuseChangedKeys(
   );
 }
 
+/** An environment has room for one value under each name, and the other workspace would be locked out. */
+function refuseTwoValues(first: Holding | undefined, second: Holding): void {
+  if (first?.origin === undefined || second.origin === undefined) return;
+  if (isDeepStrictEqual(first.settings, second.settings)) return;
+  throw new UsageError(
+    `The selected workspaces have two keys named "${second.name}", from ${first.origin} and ${second.origin}, and one environment cannot hold both. Choose with --include.`,
+  );
+}
+
 export async function runnerEnvironment(operation: Operation, forStore: boolean): Promise<Record<string, string>> {
   const { opened, keyring, given, options } = operation;
   const selected = selectedIn(operation);
@@ -66,7 +74,9 @@ export async function runnerEnvironment(operation: Operation, forStore: boolean)
   for (const placement of selected) {
     for (const holding of await holdingsOf(opened.estate, keyring, placement, bindingOf(given, known))) {
       // One key may reach some workspaces through a variable and others through TF_ENCRYPTION.
-      holdings.set([keyAddress(holding), holding.declared, holding.variable].join(), holding);
+      const slot = [keyAddress(holding), holding.declared, holding.variable].join();
+      refuseTwoValues(holdings.get(slot), holding);
+      holdings.set(slot, holding);
     }
   }
   if (given && !known) {

@@ -1,57 +1,24 @@
 // Probes what is stored for every deployment of some workspaces. It writes nothing.
 import fs from 'node:fs';
-import { groupBy } from '../../core/collections.js';
-import {
-  backendKeyOf,
-  DEFAULT_CLI_WORKSPACE,
-  nameOfDeployment,
-  stateKeyOf,
-  type Deployment,
-} from '../../core/deployment.js';
+import { groupBy, uniqueBy } from '../../core/collections.js';
+import { backendKeyOf, DEFAULT_CLI_WORKSPACE, stateKeyOf, type Deployment } from '../../core/deployment.js';
 import { Refusal } from '../../core/errors.js';
 import { found, valueOf } from '../../core/fact.js';
 import { atLeast } from '../../core/version.js';
 import type { OpenSession, Runner } from '../../engine/runner.js';
-import type { ResolvedBackend, Session } from '../../engine/session.js';
+import type { Session } from '../../engine/session.js';
 import { requireEngine } from '../../engine/version.js';
 import { distinctStates } from '../../estate/deployments/discover.js';
 import { fingerprintOf, probe, probedFrom, pullStored, type Probed } from '../../state/probe.js';
-import { isUnencrypted, keyAddress, type Key } from '../../steps/encryption/configuration.js';
+import { isUnencrypted } from '../../steps/encryption/configuration.js';
 import { OLDEST_TARGET } from '../../steps/encryption/refusals.js';
 import { listDeployments, runsRemotely, withEngines } from '../deployments/engines.js';
 import { holdingOf, type Access } from './access.js';
-import { recordOf } from './backups.js';
+import { recordOf, type BackupRecord } from './backups.js';
 import type { Operation } from './operation.js';
-
-export type Stored = 'plaintext' | 'encrypted' | 'other-key' | 'absent' | 'unknown';
-
-export interface Sighting {
-  readonly deployment: Deployment;
-  /** `encrypted` means under the key that was expected. */
-  readonly result: Stored;
-  /** The key of the state block that opens it, expected or not. */
-  readonly key?: Key | undefined;
-  readonly reason?: string | undefined;
-  readonly backend?: ResolvedBackend | undefined;
-  readonly localStateFile?: string | undefined;
-  /** Of its content, taken only when its last rewrite was never proved. */
-  readonly fingerprint?: string | undefined;
-}
+import { nameOfState, type Sighting } from './sighting.js';
 
 type Verdict = Pick<Sighting, 'result' | 'key' | 'reason'>;
-
-export function nameOfState(deployment: Deployment): string {
-  return nameOfDeployment({ ...deployment, varFiles: [] });
-}
-
-/** The configuration rejects this plaintext state, so `init` failed, and the other CLI workspaces were never listed. */
-export function hidesOthers({ result, deployment }: Sighting): boolean {
-  return result === 'plaintext' && deployment.doubt?.about === 'backend';
-}
-
-export function isUnder({ key }: Sighting, wanted: Key | undefined): boolean {
-  return key !== undefined && wanted !== undefined && keyAddress(key) === keyAddress(wanted);
-}
 
 export async function survey(operation: Operation, accesses: readonly Access[]): Promise<Sighting[]> {
   if (accesses.length === 0) return [];
@@ -87,13 +54,12 @@ async function statesOf(
     [...requests.keys()],
     (path) => requests.get(path) ?? { engine: 'tofu' },
   );
-  const byWorkspace = groupBy(distinctStates(deployments), ({ workspace }) => workspace);
+  const statesIn = groupBy(distinctStates(deployments), ({ workspace }) => workspace);
   return accesses.flatMap((access) => {
-    const listed = byWorkspace.get(access.placement.workspace.path) ?? [];
+    const listed = statesIn.get(access.placement.workspace.path) ?? [];
     const keys = new Set(listed.map(stateKeyOf));
     // An unused default workspace is left off the list, and a state that has been emptied or deleted looks like one.
-    const defaults = [...groupBy(listed, backendKeyOf).values()]
-      .flatMap((same) => same.slice(0, 1))
+    const defaults = uniqueBy(listed, backendKeyOf)
       .map((deployment) => ({ ...deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE }))
       .filter((deployment) => !keys.has(stateKeyOf(deployment)));
     return [...defaults, ...listed].map((deployment) => ({
@@ -130,29 +96,21 @@ async function look(
     looked.kind === 'found'
       ? { deployment, ...looked.value }
       : { deployment, ...verdictFrom(access, isOwn || looked.kind === 'absent' ? probedFrom(looked) : looked) };
-  if (sighting.result !== 'absent') return sighting;
+  const reason = sighting.result === 'absent' ? signOfLoss(sighting, record) : undefined;
+  return reason === undefined ? sighting : { ...sighting, result: 'unknown', reason };
+}
 
+/** Why a state that the engine calls absent may rather be lost. */
+function signOfLoss({ localStateFile }: Sighting, record: BackupRecord | undefined): string | undefined {
   const way = record
     ? `Restore it; a copy from before its last rewrite is in ${record.file}.`
     : 'Restore it, or delete the file if no state belongs there.';
-  if (
-    sighting.localStateFile !== undefined &&
-    fs.existsSync(sighting.localStateFile) &&
-    fs.statSync(sighting.localStateFile).size === 0
-  ) {
-    return {
-      ...sighting,
-      result: 'unknown',
-      reason: `The state file is empty, which OpenTofu takes for no state at all. ${way}`,
-    };
+  if (localStateFile !== undefined && fs.statSync(localStateFile, { throwIfNoEntry: false })?.size === 0) {
+    return `The state file is empty, which OpenTofu takes for no state at all. ${way}`;
   }
-  return record
-    ? {
-        ...sighting,
-        result: 'unknown',
-        reason: `A state was stored here and is gone. ${way} If it was deleted on purpose, delete ${record.file}.json.`,
-      }
-    : sighting;
+  return (
+    record && `A state was stored here and is gone. ${way} If it was deleted on purpose, delete ${record.file}.json.`
+  );
 }
 
 async function verdictOn(access: Access, session: Session): Promise<Verdict> {

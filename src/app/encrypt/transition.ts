@@ -11,7 +11,7 @@ import { afresh, type Operation } from './operation.js';
 import { encryptionResult, type Prepared } from './outcome.js';
 import { settleUnproved } from './recovery.js';
 import { rewriteAll } from './rewrite.js';
-import type { Sighting } from './survey.js';
+import type { Sighting } from './sighting.js';
 
 export interface Transition {
   readonly command: string;

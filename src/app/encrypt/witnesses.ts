@@ -1,11 +1,11 @@
 // A key's name comes from its source, so only a stored state can tell that the value behind the source has changed.
-import { groupBy } from '../../core/collections.js';
+import { uniqueBy } from '../../core/collections.js';
 import { keysOf } from '../../steps/encryption/configuration.js';
 import { placementOf, type Placement } from '../../steps/encryption/placement.js';
 import { holdingOf, type Access } from './access.js';
 import { allRecords } from './backups.js';
 import type { Operation } from './operation.js';
-import type { Sighting } from './survey.js';
+import { fitsNoKey, type Sighting } from './sighting.js';
 
 export function firstSourceOf({ encryption }: Placement): string | undefined {
   return keysOf(encryption?.state)[0]?.source?.text;
@@ -21,7 +21,7 @@ export function likelyEncrypted({ opened }: Operation, placements: readonly Plac
 }
 
 export function onePerSource(placements: readonly Placement[]): Placement[] {
-  return [...groupBy(placements, firstSourceOf)].flatMap(([source, users]) => (source ? users.slice(0, 1) : []));
+  return uniqueBy(placements, firstSourceOf).filter((placement) => firstSourceOf(placement) !== undefined);
 }
 
 /** For each of these sources, a workspace beyond `chosen` that writes with it. */
@@ -40,9 +40,7 @@ export function witnessesFor(
 
 /** The workspaces that have all their keys at hand, and a state that none of them opens. */
 export function lockedOut(accesses: readonly Access[], sightings: readonly Sighting[]): Access[] {
-  const shut = new Set(
-    sightings.flatMap(({ result, key, deployment }) => (result === 'other-key' && !key ? deployment.workspace : [])),
-  );
+  const shut = new Set(sightings.filter(fitsNoKey).map(({ deployment }) => deployment.workspace));
   return accesses.filter(
     (access) =>
       shut.has(access.placement.workspace.path) &&

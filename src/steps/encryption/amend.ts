@@ -7,8 +7,11 @@ import { attributeOf, blocksOf } from '../../hcl/query.js';
 import {
   encryptionIn,
   keyAddress,
+  keysOf,
   SOURCE_COMMENT,
   sourceComment,
+  UPCOMING_COMMENT,
+  upcomingComment,
   type Encryption,
   type Key,
   type Method,
@@ -42,6 +45,8 @@ export function amended(encryption: Encryption, layout: Layout, style: Style): s
   });
   const newKeys = added.flatMap(({ key }) => (key && !encryption.keys.some((had) => sameKey(had, key)) ? [key] : []));
   const declarations = [...newKeys.flatMap((key) => providerBlocks(key, style)), ...added.map(methodBlock)];
+  const upcoming = keysOf(layout.state).flatMap((key) => (key.upcoming ? key.name : []));
+  const noLongerUpcoming = encryption.keys.filter((key) => key.upcoming && !upcoming.includes(key.name));
 
   const rounds: Round[] = [
     (current) => undeclare(current, dropped, unusedKeys),
@@ -54,16 +59,12 @@ export function amended(encryption: Encryption, layout: Layout, style: Style): s
       return target ? retarget(current.document, target, named) : [];
     }),
     ({ document }) => setVariables(document, newKeys, unusedKeys, style),
-    ...wanted.map(
-      ({ key }): Round =>
-        (current) =>
-          key?.source ? recordSource(current, key.name, sourceComment(key.name, key.source)) : [],
+    ...wanted.flatMap(({ key }) =>
+      key?.source ? setComment(SOURCE_COMMENT, key.name, sourceComment(key.name, key.source)) : [],
     ),
-    ...unusedKeys.map(
-      ({ name }): Round =>
-        (current) =>
-          recordSource(current, name, undefined),
-    ),
+    ...unusedKeys.map(({ name }) => setComment(SOURCE_COMMENT, name, undefined)),
+    ...upcoming.map((name) => setComment(UPCOMING_COMMENT, name, upcomingComment(name))),
+    ...noLongerUpcoming.map(({ name }) => setComment(UPCOMING_COMMENT, name, undefined)),
     removeIfEmpty,
   ];
   let { document } = encryption;
@@ -146,15 +147,17 @@ function setVariables(document: Document, added: readonly Key[], removed: readon
   ]);
 }
 
-function recordSource({ document, block }: Encryption, name: string, comment: string | undefined): Splice[] {
-  const { text, body, comments } = document;
-  if (body.syntax === 'json') return [];
-  const old = comments.find((range) => SOURCE_COMMENT.exec(textOf(text, range))?.[1] === name);
-  if (old && textOf(text, old).trimEnd() === comment) return [];
-  const outer = body.blocks.findLast(({ start }) => start <= block.start) ?? block;
-  const start = old?.start ?? lineStart(text, outer.start);
-  const line = comment === undefined ? '' : comment + lineEndingAt(text, start);
-  return [{ start, end: old ? nextLineStart(text, start) : start, text: line }];
+/** Writes or removes the comment of one kind about a key. `pattern` captures the key's name. */
+function setComment(pattern: RegExp, name: string, comment: string | undefined): Round {
+  return ({ document: { text, body, comments }, block }) => {
+    if (body.syntax === 'json') return [];
+    const old = comments.find((range) => pattern.exec(textOf(text, range))?.[1] === name);
+    if ((old && textOf(text, old).trimEnd()) === comment) return [];
+    const outer = body.blocks.findLast(({ start }) => start <= block.start) ?? block;
+    const start = old?.start ?? lineStart(text, outer.start);
+    const line = comment === undefined ? '' : comment + lineEndingAt(text, start);
+    return [{ start, end: old ? nextLineStart(text, start) : start, text: line }];
+  };
 }
 
 function removeIfEmpty({ document, block }: Encryption): Splice[] {

@@ -1,17 +1,20 @@
 // Reads `encryption` blocks, ours and hand-written ones alike.
-import { memoize } from '../../core/collections.js';
+import { memoize, uniqueBy } from '../../core/collections.js';
 import { textOf } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
+import { configurationOf, type Module } from '../../estate/module.js';
 import type { Block, Body, Expression } from '../../hcl/ast.js';
-import { attributeOf, blocksOf, booleanOf, stringAttribute } from '../../hcl/query.js';
+import { attributeOf, blocksOf, booleanOf, stringAttribute, stringOf } from '../../hcl/query.js';
 import { addressOf } from '../../hcl/walk.js';
-import { readKeySource, type KeySource } from '../../state/key-source.js';
+import { keyNameOf, readKeySource, type KeySource } from '../../state/key-source.js';
 
 export interface Key {
   readonly type: string;
   readonly name: string;
   /** From the comment that we write. A hand-written key has none. */
   readonly source: KeySource | undefined;
+  /** A rotation has added it as a fallback, and has yet to make it the first. From another comment of ours. */
+  readonly upcoming: boolean;
   /** Undefined when the key provider travels in TF_ENCRYPTION. */
   readonly block: Block | undefined;
 }
@@ -49,12 +52,23 @@ export interface Encryption {
 
 export const SOURCE_COMMENT = /^# Key (\S+) comes from (.+?)\s*$/;
 
+export const UPCOMING_COMMENT = /^# Key (\S+) is next\b/;
+
+export function upcomingComment(name: string): string {
+  return `# Key ${name} is next. It only reads, until "encrypt rotate" makes it write.`;
+}
+
 export function sourceComment(name: string, source: KeySource): string {
   return `# Key ${name} comes from ${source.text}`;
 }
 
 export function keyAddress({ type, name }: Pick<Key, 'type' | 'name'>): string {
   return `key_provider.${type}.${name}`;
+}
+
+/** JSON syntax has no comment to record a source in, so there the name has to tell. */
+export function comesFrom(key: Key, source: KeySource): boolean {
+  return key.source ? key.source.text === source.text : key.name === keyNameOf(source);
 }
 
 /** The name under which a state records this key. */
@@ -70,6 +84,14 @@ export function keysOf(protection: Protection | undefined): Key[] {
   return (protection?.chain ?? []).flatMap(({ key }) => key ?? []);
 }
 
+export function distinctMethods(methods: readonly Method[]): Method[] {
+  return uniqueBy(methods, ({ address }) => address);
+}
+
+export function unencryptedLast(chain: readonly Method[]): Method[] {
+  return chain.toSorted((a, b) => Number(isUnencrypted(a)) - Number(isUnencrypted(b)));
+}
+
 /** Whether the next write would be ciphertext. */
 export function encrypts(protection: Protection | undefined): boolean {
   const [first] = protection?.chain ?? [];
@@ -78,6 +100,16 @@ export function encrypts(protection: Protection | undefined): boolean {
 
 export function readsPlaintext(protection: Protection | undefined): boolean {
   return protection === undefined || protection.chain.some(isUnencrypted);
+}
+
+/** The blocks that apply to `terraform_remote_state`. */
+export function readerTargetsOf(encryption: Encryption | undefined): (Target | undefined)[] {
+  return [encryption?.readers, ...(encryption?.namedReaders ?? [])];
+}
+
+/** Whether `terraform_remote_state` can open a state under this key. */
+export function readsWith(encryption: Encryption | undefined, key: Key): boolean {
+  return readerTargetsOf(encryption).flatMap(keysOf).map(recordedName).includes(recordedName(key));
 }
 
 /** The last two names of `ROOT.TYPE.NAME`. JSON syntax may wrap the reference in `${}`. */
@@ -94,6 +126,20 @@ export function passphraseFrom(root: 'var' | 'local', { block }: Key): string | 
   return rest === '' ? name : undefined;
 }
 
+/** The passphrase of a key, when the code holds it: in the block, a local value or a variable's default. */
+export function passphraseInCode(key: Key, module: Module | undefined): string | undefined {
+  const bodies = module ? configurationOf(module).map(({ body }) => body) : [];
+  const [variable, local] = [passphraseFrom('var', key), passphraseFrom('local', key)];
+  const candidates: (Expression | undefined)[] = [
+    key.block && attributeOf(key.block.body, 'passphrase')?.value,
+    ...bodies.flatMap((body) => blocksOf(body, 'locals')).map(({ body }) => attributeOf(body, local ?? '')?.value),
+    ...bodies
+      .flatMap((body) => blocksOf(body, 'variable', 1))
+      .map(({ labels, body }) => (labels[0] === variable ? attributeOf(body, 'default')?.value : undefined)),
+  ];
+  return candidates.map(stringOf).find((value) => value !== undefined && value !== '');
+}
+
 export const encryptionBlocksOf = memoize((document: Document): Block[] =>
   blocksOf(document.body, 'terraform').flatMap(({ body }) => blocksOf(body, 'encryption')),
 );
@@ -107,11 +153,13 @@ export function encryptionIn(documents: readonly Document[]): Encryption | undef
   const all = (type: string, labels = 0, within: readonly Body[] = bodies): Block[] =>
     within.flatMap((body) => blocksOf(body, type, labels));
   const sources = new Map(found.flatMap(({ document }) => recordedSources(document)));
+  const upcoming = new Set(found.flatMap(({ document }) => upcomingKeys(document)));
 
   const keys = new Map<string, Key>();
   const declare = ([type = '', name = '']: readonly string[], block?: Block): Key => {
     const known = keys.get(keyAddress({ type, name }));
-    const key = known && !block ? known : { type, name, source: sources.get(name), block };
+    const key =
+      known && !block ? known : { type, name, source: sources.get(name), upcoming: upcoming.has(name), block };
     keys.set(keyAddress(key), key);
     return key;
   };
@@ -156,6 +204,10 @@ function recordedSources({ text, comments }: Document): [string, KeySource][] {
     const source = readKeySource(written);
     return name && source ? [[name, source]] : [];
   });
+}
+
+function upcomingKeys({ text, comments }: Document): string[] {
+  return comments.flatMap((range) => UPCOMING_COMMENT.exec(textOf(text, range))?.[1] ?? []);
 }
 
 export function targetsOf({ state, plan, readers, namedReaders }: Encryption): Target[] {

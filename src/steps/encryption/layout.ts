@@ -3,7 +3,7 @@ import { supports } from '../../core/features.js';
 import type { Settings } from '../../core/settings.js';
 import { Code, printItems, type NewBlock, type NewItem, type Value } from '../../hcl/edit.js';
 import { keyNameOf, providerOf, type KeySource } from '../../state/key-source.js';
-import { keyAddress, sourceComment, type Key, type Method, type Protection } from './configuration.js';
+import { distinctMethods, keyAddress, sourceComment, type Key, type Method, type Protection } from './configuration.js';
 
 export interface Layout {
   readonly state: Protection | undefined;
@@ -21,7 +21,7 @@ export const HEADER =
   '# State encryption, kept by "tofu-migrate encrypt". Never rename a key: a state opens only under the name it records.';
 
 export function keyFor(source: KeySource, name = keyNameOf(source)): Key {
-  return { type: providerOf(source), name, source, block: undefined };
+  return { type: providerOf(source), name, source, upcoming: false, block: undefined };
 }
 
 export function methodFor(key: Key): Method {
@@ -34,8 +34,7 @@ export function variableFor({ name }: Key): string {
 
 /** The methods that a layout refers to, once each. */
 export function methodsOf({ state, plan, readers, namedReaders }: Layout): Method[] {
-  const all = [state, plan, readers, ...namedReaders].flatMap((protection) => protection?.chain ?? []);
-  return all.filter(({ address }, at) => all.findIndex((other) => other.address === address) === at);
+  return distinctMethods([state, plan, readers, ...namedReaders].flatMap((protection) => protection?.chain ?? []));
 }
 
 export function methodValue({ address = '' }: Method): Code {

@@ -1,15 +1,18 @@
 // Turns a new protection for some states into edits: to their own workspaces, and to those that read them.
+import { memoize } from '../../core/collections.js';
 import { spliceInto, type Edit } from '../../core/edit.js';
 import { listOf } from '../../core/prose.js';
 import { editBody } from '../../hcl/edit.js';
 import { amended } from './amend.js';
 import {
+  distinctMethods,
   encrypts,
   isUnencrypted,
   keysOf,
   readsPlaintext,
   recordedName,
   targetsOf,
+  unencryptedLast,
   type Encryption,
   type Key,
   type Method,
@@ -53,23 +56,19 @@ export function reconcile(scope: Scope, intents: ReadonlyMap<string, Intent>): M
   const mayNeed = (path: string, { key }: Method): boolean =>
     readership.readsElsewhere(path) || ((!key || inUse.has(recordedName(key))) && readership.runsUnseenCode(path));
 
-  const texts = new Map<Placement, string | undefined>();
-  const textOf = (placement: Placement): string | undefined => {
-    if (!texts.has(placement)) {
-      const { path } = placement.workspace;
-      const read = placed(readership.producersOf(path)).map((producer) => intentOf(producer).state);
-      const layout = layoutOf(placement, intentOf(placement), read, (method) => mayNeed(path, method));
-      texts.set(placement, changedText(placement, layout, style));
-    }
-    return texts.get(placement);
-  };
+  const newTextOf = memoize((placement: Placement): string | undefined => {
+    const { path } = placement.workspace;
+    const read = placed(readership.producersOf(path)).map((producer) => intentOf(producer).state);
+    const layout = layoutOf(placement, intentOf(placement), read, (method) => mayNeed(path, method));
+    return changedText(placement, layout, style);
+  });
   const reasonAgainst = (placement: Placement): string | undefined => {
     if (placement.fixed !== undefined) return placement.fixed;
     // Through a symlink, or as the file that a Terragrunt stack copies for several units.
     const { file } = placement.at();
     const aliases = estate.tree.aliasesOf(file);
     const sharers = placed(estate.readersOf(file)).filter((other) => aliases.includes(other.at().file));
-    const differing = sharers.filter((other) => textOf(other) !== textOf(placement));
+    const differing = sharers.filter((other) => newTextOf(other) !== newTextOf(placement));
     return differing.length > 0
       ? `its file is shared with ${listOf(differing.map((other) => other.workspace.path))}`
       : undefined;
@@ -79,7 +78,7 @@ export function reconcile(scope: Scope, intents: ReadonlyMap<string, Intent>): M
     [...intents.keys()].map((path): [string, Reconciled] => {
       const edits: Edit[] = [];
       for (const placement of placed([...new Set([path, ...readership.readersOf(path)])])) {
-        const text = textOf(placement);
+        const text = newTextOf(placement);
         if (text === undefined) continue;
         const reason = text === UNREADABLE ? 'an expression chooses its method' : reasonAgainst(placement);
         if (reason !== undefined) return [path, { edits: [], obstacle: { placement, reason } }];
@@ -110,13 +109,9 @@ function layoutOf(
   const plain =
     states.some(readsPlaintext) || (!encryption?.readers && mayNeed(UNENCRYPTED)) ? [unencryptedIn(encryption)] : [];
   const extended = (current: Protection | undefined, keep: (method: Method) => boolean): Protection | undefined => {
-    const all = [...(current?.chain.filter(keep) ?? []), ...needed, ...plain];
-    const chain = all.filter(({ address }, at) => all.findIndex((other) => other.address === address) === at);
+    const chain = distinctMethods([...(current?.chain.filter(keep) ?? []), ...needed, ...plain]);
     if (chain.every(isUnencrypted)) return ours ? undefined : current;
-    return {
-      enforced: false,
-      chain: ours ? chain.toSorted((a, b) => Number(isUnencrypted(a)) - Number(isUnencrypted(b))) : chain,
-    };
+    return { enforced: false, chain: ours ? unencryptedLast(chain) : chain };
   };
   // A method goes only when we put it there ourselves, and nothing that the workspace may read needs it.
   const keep = (method: Method): boolean =>

@@ -176,6 +176,16 @@ export const stateNotReady: Rule = {
   remedy: 'See "encrypt status", clear the cause that it names, and run the command again.',
 };
 
+export const abruptRotation: Rule = {
+  id: 'encryption-abrupt-rotation',
+  severity: 'warning',
+  title: 'A new key writes before everyone can read with it',
+  reason:
+    'Once a state is under the new key, whatever lacks that key cannot open it: a runner, an open branch, or a reader in another repository or in a remote module.',
+  example: 'tofu-migrate encrypt rotate --new-key env:NEW, as the first step of a rotation',
+  remedy: 'Run "encrypt rotate --fallback-only" on every workspace first, give runners both keys, and merge.',
+};
+
 export const fetchFromState: Rule = {
   id: 'encryption-fetch-from-state',
   severity: 'error',
@@ -204,5 +214,6 @@ export const RULES: readonly Rule[] = [
   renamedKey,
   noLocking,
   stateNotReady,
+  abruptRotation,
   fetchFromState,
 ];

@@ -3,21 +3,19 @@ import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { listOf } from '../../core/prose.js';
 import type { Range } from '../../core/range.js';
 import type { Estate } from '../../estate/estate.js';
-import { configurationOf, type Module } from '../../estate/module.js';
-import type { Expression } from '../../hcl/ast.js';
-import { attributeOf, blocksOf, stringOf } from '../../hcl/query.js';
+import { configurationOf } from '../../estate/module.js';
 import type { StepContext } from '../step.js';
 import {
   encryptionBlocksOf,
   encrypts,
   isUnencrypted,
   keysOf,
-  passphraseFrom,
+  passphraseInCode,
   readsPlaintext,
+  readsWith,
   recordedName,
   targetsOf,
   type Encryption,
-  type Key,
 } from './configuration.js';
 import { localStatesOf } from './local-states.js';
 import { placementAt, placementOf, type Placement } from './placement.js';
@@ -27,8 +25,8 @@ import * as rules from './rules.js';
 
 export function trapsIn(context: StepContext): Finding[] {
   const { estate, moving } = context;
-  const mentioned = estate.workspaces.some((workspace) => placementOf(estate, workspace).encryption);
-  const placements = mentioned ? moving.map((workspace) => placementOf(estate, workspace)) : [];
+  const anyEncrypts = estate.workspaces.some((workspace) => placementOf(estate, workspace).encryption);
+  const placements = anyEncrypts ? moving.map((workspace) => placementOf(estate, workspace)) : [];
   return [
     ...placements.flatMap((placement) =>
       placement.encryption ? trapsOf(estate, placement, placement.encryption) : [],
@@ -36,20 +34,6 @@ export function trapsIn(context: StepContext): Finding[] {
     ...readersWithoutKeys(context, placements),
     ...inChildModules(context),
   ];
-}
-
-/** The passphrase of a key, when the code holds it: in the block, a local value or a variable's default. */
-export function passphraseInCode(key: Key, module: Module | undefined): string | undefined {
-  const bodies = module ? configurationOf(module).map(({ body }) => body) : [];
-  const [variable, local] = [passphraseFrom('var', key), passphraseFrom('local', key)];
-  const candidates: (Expression | undefined)[] = [
-    key.block && attributeOf(key.block.body, 'passphrase')?.value,
-    ...bodies.flatMap((body) => blocksOf(body, 'locals')).map(({ body }) => attributeOf(body, local ?? '')?.value),
-    ...bodies
-      .flatMap((body) => blocksOf(body, 'variable', 1))
-      .map(({ labels, body }) => (labels[0] === variable ? attributeOf(body, 'default')?.value : undefined)),
-  ];
-  return candidates.map(stringOf).find((value) => value !== undefined && value !== '');
 }
 
 function trapsOf({ tree }: Estate, placement: Placement, encryption: Encryption): Finding[] {
@@ -106,12 +90,6 @@ function trapsOf({ tree }: Estate, placement: Placement, encryption: Encryption)
   return found;
 }
 
-/** Whether a workspace's `terraform_remote_state` blocks can open a state under this key. */
-export function readsWith({ encryption }: Placement, key: Key): boolean {
-  const held = [encryption?.readers, ...(encryption?.namedReaders ?? [])].flatMap(keysOf);
-  return held.map(recordedName).includes(recordedName(key));
-}
-
 function readersWithoutKeys(context: StepContext, placements: readonly Placement[]): Finding[] {
   return placements.flatMap((placement) => {
     const { path } = placement.workspace;
@@ -119,7 +97,7 @@ function readersWithoutKeys(context: StepContext, placements: readonly Placement
       .readsBy(path)
       .flatMap(({ resolution, producers: [producer = ''], file, offset }) => {
         const key = placementAt(context.estate, producer)?.encryption?.state?.chain[0]?.key;
-        if (resolution !== 'resolved' || !key || readsWith(placement, key)) return [];
+        if (resolution !== 'resolved' || !key || readsWith(placement.encryption, key)) return [];
         const message = `This reads the state of ${producer}, and remote_state_data_sources lacks its key, ${recordedName(key)}.`;
         return [finding(rules.readerWithoutKey, { file, offset, message, workspaces: [path] })];
       });

@@ -2,7 +2,7 @@ import { diagnose } from '../src/app/doctor/doctor.js';
 import { readEstate } from '../src/app/open-estate.js';
 import { BaseCommand } from '../src/cli/base-command.js';
 import { engineFlags, invocationOf, offlineFlag, pathArgument } from '../src/cli/flags.js';
-import { jsonText, outFlag, styleOf, writeOutput } from '../src/cli/output.js';
+import { jsonText, outFlag, styleFor, writeOutput } from '../src/cli/output.js';
 import { emptyResult } from '../src/plan/result.js';
 import { renderChecks } from '../src/report/doctor.js';
 import { withProgress } from '../src/ui/progress.js';
@@ -22,7 +22,7 @@ export default class Doctor extends BaseCommand {
     const opened = await readEstate(invocationOf(args.path, flags));
     const checks = await withProgress('Checking', (progress) => diagnose(opened, progress));
     const result = { ...emptyResult('doctor', opened.settings), checks };
-    const style = flags.out === undefined ? styleOf(process.stdout) : { color: false, width: 100 };
+    const style = styleFor(flags);
     writeOutput(flags.json ? jsonText(result) : renderChecks(checks, style), flags);
     if (checks.some(({ status }) => status === 'problem')) process.exitCode = 1;
   }

@@ -3,7 +3,7 @@ import { openEstate, readEstate } from '../src/app/open-estate.js';
 import { applyRollback, isStopped, planRollback, rollbackResult } from '../src/app/rollback/rollback.js';
 import { BaseCommand } from '../src/cli/base-command.js';
 import { dryRunFlag, engineFlags, invocationOf, pathArgument, selectionFlags } from '../src/cli/flags.js';
-import { jsonText, outFlag, styleOf, writeOutput } from '../src/cli/output.js';
+import { jsonText, outFlag, styleFor, styleOf, writeOutput } from '../src/cli/output.js';
 import { renderRollback, renderRuns, type RollbackResult } from '../src/report/rollback.js';
 import { withInterruptsHeld } from '../src/ui/interrupts.js';
 import { withProgress } from '../src/ui/progress.js';
@@ -36,7 +36,7 @@ export default class Rollback extends BaseCommand {
     const invocation = invocationOf(args.path, flags);
     // Files can be restored even where the run left no configuration behind.
     const opened = await (flags.state || flags.include ? openEstate(invocation) : readEstate(invocation));
-    const style = flags.out === undefined ? styleOf(process.stdout) : { color: false, width: 100 };
+    const style = styleFor(flags);
     const print = (result: RollbackResult, text = renderRollback(result, style)): void => {
       writeOutput(flags.json ? jsonText(result) : text, flags);
       if (isStopped(result.deployments)) process.exitCode = 1;

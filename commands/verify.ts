@@ -5,7 +5,7 @@ import { comparisonFor, verificationResult } from '../src/app/verify/verify-esta
 import { BaseCommand } from '../src/cli/base-command.js';
 import { splitEngineArguments } from '../src/cli/engine-arguments.js';
 import { engineFlags, invocationOf, pathArgument, planFlags } from '../src/cli/flags.js';
-import { outputFlags, printResult, styleOf, writeOutput } from '../src/cli/output.js';
+import { outputFlags, printResult, styleFor, writeOutput } from '../src/cli/output.js';
 import { listOf } from '../src/core/prose.js';
 import { renderVerification } from '../src/report/verification.js';
 import { withProgress } from '../src/ui/progress.js';
@@ -55,7 +55,7 @@ export default class Verify extends BaseCommand {
       const rehearsed = [...comparison.rehearsed].filter((path) => !comparison.blocked.has(path));
       if (rehearsed.length > 0)
         notice(`Rehearsed with the planned files, since nothing was written yet: ${listOf(rehearsed)}.`);
-      writeOutput(renderVerification(results, { ...styleOf(process.stdout), verbose: flags.verbose }), flags);
+      writeOutput(renderVerification(results, styleFor(flags)), flags);
     }
     if (results.some(({ result }) => result !== 'identical')) process.exitCode = 1;
   }

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import type { z as Zod } from 'zod';
 import { compareText } from '../core/collections.js';
-import { messageOf, Refusal } from '../core/errors.js';
+import { Refusal } from '../core/errors.js';
 import { lazyLibrary } from '../core/lazy.js';
 import type { Content, FileChange } from '../tree/change.js';
 import { OWN_DIRECTORY } from '../tree/walk.js';
@@ -100,7 +100,8 @@ export function readJournals(root: string): Journal[] {
       if (parsed.success) return [{ ...parsed.data, id }];
       problem = parsed.error.issues.map((issue) => `${issue.path.join('.')}: ${issue.message}`)[0];
     } catch (error) {
-      problem = messageOf(error);
+      if (!(error instanceof SyntaxError)) throw error;
+      problem = 'it is not valid JSON';
     }
     const path = runsPath(root, id, 'journal.json');
     throw new Refusal(`${path} cannot be read (${problem ?? 'unknown'}). Restore it, or move that run's folder away.`);

@@ -67,6 +67,24 @@ function localStateIn(directory: string, { type, config }: ResolvedBackend, cliW
     : resolve(directory, setting('workspace_dir') ?? 'terraform.tfstate.d', cliWorkspace, 'terraform.tfstate');
 }
 
+/**
+ * A first `init` takes states in the default local places for ones to move into the backend, and stops to ask. They are
+ * leftovers, or a `local` backend's own. Either way nothing is to move, so it does not get to see them.
+ */
+async function withoutLocalStates(directory: string, work: () => Promise<Ran>): Promise<Ran> {
+  const paths = ['terraform.tfstate', 'terraform.tfstate.d'].map((name) => join(directory, name));
+  const present = paths.filter((path) => fs.existsSync(path));
+  for (const path of present) fs.renameSync(path, `${path}.aside`);
+  try {
+    return await work();
+  } finally {
+    for (const path of present) {
+      fs.rmSync(path, { recursive: true, force: true });
+      fs.renameSync(`${path}.aside`, path);
+    }
+  }
+}
+
 /** The commands that evaluate the backend or module sources without planning, and how many words name each. */
 const COMMAND_WORDS: Readonly<Record<string, number>> = { init: 1, show: 1, output: 1, state: 2, workspace: 2 };
 const PAST_THE_BACKEND = /Initializing the backend[^]*Initializing (provider plugins|modules)/;
@@ -88,10 +106,10 @@ export async function startSession(
   const failure = (command: string, ran: Ran): Fact<Session> =>
     unknown(`${engine} ${command} failed:\n${engineMessage(ran)}`);
 
-  const init = await run([
-    ...initArguments(site),
-    ...(request.withoutProviders ? [`-plugin-dir=${site.scratch}`] : []),
-  ]);
+  const initialise = (): Promise<Ran> =>
+    run([...initArguments(site), ...(request.withoutProviders ? [`-plugin-dir=${site.scratch}`] : [])]);
+  let init = await initialise();
+  if (!init.ok && /state\s+migration/.test(init.stderr)) init = await withoutLocalStates(site.directory, initialise);
   if (!init.ok && !(request.backendOnly && PAST_THE_BACKEND.test(init.stdout))) return failure('init', init);
 
   const listing = await run(['workspace', 'list']);

@@ -54,6 +54,22 @@ describe('finding deployments', () => {
       ['app (prod.tfvars)'],
     ],
     'does not pair files by their names': [PARTIAL, UNPAIRED],
+    'takes test for the name of an environment': [
+      { ...PARTIAL, 'app/env/test.tfbackend': stored('test'), 'app/tests/mock.tfbackend': stored('mock') },
+      [...UNPAIRED, 'app (env/test.tfbackend) ?variables'],
+    ],
+    'does not take a var file for the only one beside that of a test environment': [
+      { 'app/main.tf': backend(stored('app')), 'app/prod.tfvars': '', 'app/test.tfvars': '' },
+      ['app ?variables'],
+    ],
+    'keeps a state whose backend file cannot be read': [
+      { ...PARTIAL, 'app/env/prod.tfbackend': Buffer.from(`\ufeff${stored('prod')}`, 'utf16le') },
+      [UNPAIRED[0], 'app (env/prod.tfbackend) ?backend'],
+    ],
+    'keeps a state whose var file does not parse': [
+      { ...BY_VARIABLES, 'app/env/prod.backend.tfvars': 'name = "prod' },
+      ['app (env/prod.backend.tfvars) ?variables', 'app (env/dev.backend.tfvars) ?variables'],
+    ],
     'marks a partial backend that nothing completes': [{ 'app/main.tf': backend('bucket = "b"') }, ['app ?backend']],
     'sees the CLI workspaces of a local backend': [
       { 'app/main.tf': '', 'app/terraform.tfstate.d/blue/terraform.tfstate': '{}' },
@@ -216,6 +232,14 @@ workflows:
     );
   });
 
+  it('names a backend file that a script gives and that is not there', async () => {
+    const { estate, settings } = await estateOf({
+      'app/main.tf': backend(),
+      ...script('terraform init -backend-config=made.hcl'),
+    });
+    assert.match(deploymentsOf(estate, settings)[0].doubt.reason, /app\/made\.hcl: .*does not exist/);
+  });
+
   it('keeps the variables that a script spells out, and names the others', async () => {
     const { estate, settings } = await estateOf({
       ...WHOLE,
@@ -241,6 +265,15 @@ workflows:
 describe('the graph of remote states', () => {
   const reads = (name, config, more = '') =>
     `data "terraform_remote_state" "${name}" {\n  backend = "s3"\n  config = ${config}\n  ${more}\n}\n`;
+
+  it('does not fall back on a default that a broken var file may replace', async () => {
+    const { estate, settings } = await estateOf({
+      'dev/main.tf': backend(stored('dev')),
+      'app/main.tf': `${backend(stored('app'))}variable "env" { default = "dev" }\n${reads('net', '{ bucket = "b", key = var.env }')}`,
+      'app/terraform.tfvars': 'env = "prod',
+    });
+    assert.deepEqual(inventoryOf(estate, settings).dependencies, [{ from: 'app', to: 's3:b/?', resolved: false }]);
+  });
 
   it('resolves what it can, and marks the rest', async () => {
     const { estate, settings } = await estateOf({

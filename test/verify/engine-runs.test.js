@@ -106,6 +106,28 @@ describe('comparing plans', () => {
     ]);
   });
 
+  it('reaches the CLI workspaces of a local backend that is written out, and passes over a leftover state', async function () {
+    const backend = (settings) => `terraform {\n  backend "local" {${settings}}\n}\n${PLAIN}`;
+    const sandbox = await applied(
+      this,
+      { 'a/main.tf': backend(''), 'b/main.tf': backend(' path = "kept.json" ') },
+      { cwd: 'b' },
+    );
+    sandbox.write({ 'b/terraform.tfstate': sandbox.read('b/kept.json').replace('"lineage": "', '"lineage": "old-') });
+    for (const args of [['init'], ['workspace', 'new', 'blue'], ['apply', '-auto-approve']])
+      await sandbox.must('terraform', args, { cwd: 'a' });
+    const before = sandbox.files();
+    const results = await rehearse(await open(sandbox), await plan(sandbox), SILENT);
+    assert.deepEqual(
+      results.map(({ workspace, cliWorkspace, result, detail }) => [workspace, cliWorkspace, detail ?? result]),
+      [
+        ['a', 'blue', 'identical'],
+        ['b', 'default', 'identical'],
+      ],
+    );
+    assert.deepEqual(sandbox.files(), before);
+  });
+
   it('runs no engine on a workspace whose plans run remotely', async function () {
     const service = (block) =>
       `terraform {\n  ${block} {\n    hostname = "localhost:1"\n    organization = "o"\n    workspaces { name = "w" }\n  }\n}\n`;

@@ -67,6 +67,15 @@ export function isWrittenOut(backend: Backend): boolean {
   return Object.hasOwn(IDENTIFYING, backend.type) && ![...writtenSettings(backend).values()].includes(undefined);
 }
 
+/** Why the first of these `-backend-config` files that cannot be used cannot. */
+export function faultIn(tree: Tree, workspace: string, backendConfig: readonly string[]): string | undefined {
+  for (const file of backendConfig.filter((entry) => !entry.includes('='))) {
+    const document = readDocument(tree, joinPath(workspace, file));
+    if (!isParsed(document)) return `${document.path}: ${document.problem.message.replace(/\.$/, '')}`;
+  }
+  return undefined;
+}
+
 /** What `-backend-config` arguments set; later ones win. */
 export function settingsFrom(
   tree: Tree,

@@ -48,7 +48,9 @@ export function withBackendVariables(
 
   const chooses = (file: string): boolean => {
     const document = readDocument(estate.tree, joinPath(path, file));
-    return isParsed(document) && document.body.attributes.some(({ name }) => used.has(name));
+    // One that cannot be read may stand for a state, and the engine will say what is wrong with it.
+    if (!isParsed(document)) return estate.tree.exists(document.path);
+    return document.body.attributes.some(({ name }) => used.has(name));
   };
   const placeOf = (usage: Usage): (string | undefined)[] => {
     const scope = rootScope(estate.tree, module, { ...usage, cliWorkspace: DEFAULT_CLI_WORKSPACE });

@@ -45,6 +45,10 @@ export function rootScope(tree: Tree, module: Module, deployment: Deployment): S
       .filter(isParsed)
       .flatMap(({ body }) => attributeOf(body, name)?.value ?? [])
       .at(-1);
+  const isBroken = (file: string): boolean => {
+    const document = readDocument(tree, joinPath(workspace, file));
+    return !isParsed(document) && tree.exists(document.path);
+  };
   const scope: Scope = {
     module,
     path: () => '.',
@@ -59,7 +63,9 @@ export function rootScope(tree: Tree, module: Module, deployment: Deployment): S
       const unasked = [/^terraform\.tfvars(\.json)?$/, /\.auto\.tfvars(\.json)?$/].flatMap((pattern) =>
         names.filter((file) => pattern.test(file)),
       );
-      const expression = valueIn([...unasked, ...varFiles], name);
+      const files = [...unasked, ...varFiles];
+      if (files.some(isBroken)) return undefined;
+      const expression = valueIn(files, name);
       return expression ? { expression, scope } : defaultOf(scope, name);
     },
   };

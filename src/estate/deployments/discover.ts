@@ -7,7 +7,7 @@ import { CONFIG_FILE, type Settings } from '../../core/settings.js';
 import { backendOf, type Backend } from '../backend.js';
 import type { Estate } from '../estate.js';
 import type { Workspace } from '../workspace.js';
-import { isWrittenOut, missingKeys, settingsFrom, writtenSettings } from './backend-settings.js';
+import { faultIn, isWrittenOut, missingKeys, settingsFrom, writtenSettings } from './backend-settings.js';
 import { withBackendVariables } from './backend-variables.js';
 import { looseFilesIn } from './loose-files.js';
 import { statedUsages } from './stated-usages.js';
@@ -76,8 +76,12 @@ function withBackends(estate: Estate, workspace: Workspace, stated: readonly Usa
   const lacking = (config: readonly string[]): string[] =>
     missingKeys(backend.type, inBlock, settingsFrom(estate.tree, path, backend.type, config));
   const named = new Set(stated.flatMap(({ backendConfig }) => backendConfig));
+  // A file that says by its name that it is one must not drop out of the list for being unreadable.
+  const tellsOfState = (file: string): boolean =>
+    settingsFrom(estate.tree, path, backend.type, [file]).size > 0 ||
+    (/\.(tfbackend|hcl|tfvars)$/.test(file) && faultIn(estate.tree, path, [file]) !== undefined);
   const files = (looseFilesIn(estate).get(path)?.backendFiles ?? []).filter(
-    (file) => !named.has(file) && settingsFrom(estate.tree, path, backend.type, [file]).size > 0,
+    (file) => !named.has(file) && tellsOfState(file),
   );
   const unnamed = files.map((file) => bareUsage(path, childOf(path, file), [file]));
 
@@ -92,7 +96,12 @@ function withBackends(estate: Estate, workspace: Workspace, stated: readonly Usa
   return orBare([...usages, ...unnamed]).map((usage) => {
     const missing = usage.doubt?.about === 'backend' ? [] : lacking(usage.backendConfig);
     if (missing.length === 0) return usage;
-    const reason = `The ${backend.type} backend lacks ${listOf(missing)}, and no file says what init is given. ${DECLARE}`;
+    const fault = faultIn(estate.tree, path, usage.backendConfig);
+    const cause =
+      fault === undefined
+        ? `no file says what init is given. ${DECLARE}`
+        : `its settings are not known. ${fault}. Mend the file, or put it in place.`;
+    const reason = `The ${backend.type} backend lacks ${listOf(missing)}, and ${cause}`;
     return { ...usage, doubt: { about: 'backend', reason, candidates: [] } };
   });
 }

@@ -14,7 +14,9 @@ const CANDIDATE = /\.(tfbackend|tfvars|tfvars\.json|hcl|conf|config)$/;
 const BACKEND_FILE = /\.tfbackend$|backend/i;
 const VAR_FILE = /\.tfvars(\.json)?$/;
 const LOADED_UNASKED = /(^terraform|\.auto)\.tfvars(\.json)?$/;
-const SAMPLE = /(^|[/._-])(examples?|samples?|templates?|tests?|fixtures?)([/._-]|$)/i;
+const SAMPLE = /(^|[/._-])(examples?|samples?|templates?|tests|fixtures?)([/._-]|$)/i;
+/** `test` is also the name of an environment, as in `env/test.tfvars`. Only this folder is taken for test suites. */
+const TEST_SUITE = 'test/';
 
 /** By directory. One that has none has no entry. */
 export const looseFilesIn = memoize((estate: Estate): ReadonlyMap<string, LooseFiles> => {
@@ -28,7 +30,8 @@ export const looseFilesIn = memoize((estate: Estate): ReadonlyMap<string, LooseF
     if (SAMPLE.test(path)) continue;
     const own = (): LooseFiles => remember(loose, owner, () => ({ backendFiles: [], varFiles: [] }));
     if (BACKEND_FILE.test(path)) own().backendFiles.push(path);
-    if (VAR_FILE.test(path) && !(path === nameOf(path) && LOADED_UNASKED.test(path))) own().varFiles.push(path);
+    if (VAR_FILE.test(path) && !path.startsWith(TEST_SUITE) && !(path === nameOf(path) && LOADED_UNASKED.test(path)))
+      own().varFiles.push(path);
   }
   return loose;
 });

@@ -113,6 +113,7 @@ describe('the Terragrunt evaluator', () => {
       '',
       '---',
       'a: 1\n---\nb: 1',
+      '# c\ra: 1\r',
       '*a',
       '{',
     ];

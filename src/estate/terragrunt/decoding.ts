@@ -37,7 +37,13 @@ function pastLimit(cause: string): never {
 export const yamldecode = decoder((text) => {
   let documents;
   try {
-    documents = yamlDocumentsIn(text, { merge: true, uniqueKeys: false, logLevel: 'silent', customTags: [WORDY_BOOL] });
+    // The library does not take a lone CR for a line break.
+    documents = yamlDocumentsIn(text.replace(/\r(?!\n)/g, '\n'), {
+      merge: true,
+      uniqueKeys: false,
+      logLevel: 'silent',
+      customTags: [WORDY_BOOL],
+    });
   } catch (error) {
     pastLimit(messageOf(error));
   }

@@ -3,6 +3,7 @@ import { inTextOrder, type Edit } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { leavesEstate } from '../../core/paths.js';
 import type { Settings } from '../../core/settings.js';
+import { automationFileAt } from '../../estate/automation/files.js';
 import { automationOf } from '../../estate/automation/index.js';
 import type { Estate } from '../../estate/estate.js';
 import { mentionSites } from './mentions.js';
@@ -33,8 +34,8 @@ export function survey(scope: Scope, searched = scope.estate.tree.files): Runner
   return runnersOf(scope, [...sites, ...mentionSites(scope, sites, searched)]).map(withoutClashes);
 }
 
-function hazardAt({ estate }: Scope, edit: Edit): Hazard | undefined {
-  const source = valueOf(estate.tree.read(edit.file));
+function hazardAt({ estate: { tree } }: Scope, edit: Edit): Hazard | undefined {
+  const source = automationFileAt(tree, edit.file) ?? valueOf(tree.read(edit.file));
   if (!source || edit.kind !== 'splice') return undefined;
   return hazardsIn(source).find(({ start, end }) => start <= edit.start && edit.start < end);
 }

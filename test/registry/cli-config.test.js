@@ -125,6 +125,14 @@ describe('the CLI configuration', () => {
     }
   });
 
+  it('finds no login in a null token or an empty Docker configuration', async () => {
+    const { env, read } = await home({
+      '.terraform.d/credentials.tfrc.json': '{"credentials": {"corp.example": {"token": null}}}',
+      '.docker/config.json': '',
+    });
+    assert.deepEqual([read().tokens.size, await ociCredentials(read(), env, 'a.example', 'x')], [0, undefined]);
+  });
+
   it('asks the credentials helper last', async () => {
     const { sandbox, env } = await home({
       '.tofurc': `${token('written')}credentials_helper "keys" { args = ["team"] }`,

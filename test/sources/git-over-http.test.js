@@ -5,7 +5,7 @@ import { writeFiles } from '../support/files.js';
 import { installedContents, moduleRepository, serveRepositories } from '../support/modules.js';
 import { needProgram } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
-import { BACKEND, call, planned, TF } from './estates.js';
+import { BACKEND, call, manifest, planned, TF } from './estates.js';
 
 const TOKEN = 'ghp_0123456789abcdefghij';
 
@@ -32,17 +32,19 @@ describe('git over HTTP', () => {
 
   it("says that a login is lacking, and takes it from git's credential helper", async () => {
     sandbox.registry.addModule('acme/net/aws', '1.2.0', `git::${server}/net?ref=v1.2.0`);
-    const refused = await planned(sandbox);
-    assert.match(refused.of('module-source')[0].message, /was not checked: the git server wants a login/);
-    assert.match(refused.of('module-unread')[0].message, /wants a login.*credential helper/);
+    assert.match((await planned(sandbox)).of('module-unread')[0].message, /wants a login.*credential helper/);
+    sandbox.write({
+      '.terraform/modules/modules.json': manifest(['net', `${TF}/acme/net/aws`, '1.2.0']),
+      '.terraform/modules/net/main.tf': '# 1.2.0\n',
+    });
+    assert.match((await planned(sandbox)).of('module-unchecked')[0].message, /not be compared.*wants a login/);
 
     writeFiles(sandbox.home, {
       '.gitconfig': '[credential]\nhelper = store\n',
       '.git-credentials': `${server.replace('//', '//ci:s3cret%2Fpw@').replace('/private', '')}\n`,
     });
     const accepted = await planned(sandbox);
-    assert.doesNotMatch(accepted.of('module-source')[0].message, /not checked/);
-    assert.deepEqual(accepted.of('module-unread'), []);
+    assert.deepEqual([accepted.of('module-unchecked'), accepted.changes.length], [[], 1]);
   });
 
   it("keeps the login of a source's URL out of arguments, findings and the user's helpers", async function () {

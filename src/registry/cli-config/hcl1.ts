@@ -88,6 +88,8 @@ class Reader {
     if (depth > MAX_NESTING_DEPTH) throw new Fault('Values are nested too deeply');
     const quoted = this.peek() === '"';
     const start = this.at;
+    // An empty list holds neither text nor items, so it reads as nothing wherever it stands.
+    if (this.match(/null/y)) return { kind: 'list', values: [], start, end: this.at };
     if (this.take('{')) return this.object(start, '}', depth);
     if (this.take('[')) {
       const values: Value[] = [];
@@ -97,9 +99,7 @@ class Reader {
       }
       return { kind: 'list', values, start, end: this.at };
     }
-    const text = quoted
-      ? this.string()
-      : (this.match(HEREDOC)?.[2] ?? this.match(/true|false|null|-?\d[\w.+-]*/y)?.[0]);
+    const text = quoted ? this.string() : (this.match(HEREDOC)?.[2] ?? this.match(/true|false|-?\d[\w.+-]*/y)?.[0]);
     if (text === undefined) throw new Fault('Expected a value; text needs double quotes');
     return { kind: 'scalar', text, start, end: this.at };
   }

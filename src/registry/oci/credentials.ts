@@ -72,7 +72,8 @@ function ambientFiles(env: NodeJS.ProcessEnv): string[] {
 }
 
 function dockerCandidates(path: string): Candidate[] {
-  const json = parseJson(readFileSync(path, 'utf8'));
+  // Docker takes an empty file, as a container's mount often leaves, for one with no logins.
+  const json = parseJson(readFileSync(path, 'utf8').trim() || '{}');
   if (json === undefined)
     throw new UsageError(`${path} is not valid JSON. Correct it, or log in again to write it anew.`);
   const logins = entriesAt(json, 'auths').flatMap(([name, entry]) => {

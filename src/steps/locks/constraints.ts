@@ -73,21 +73,13 @@ export function printConstraints(terms: readonly Term[]): string | undefined {
 
 function holds(term: Term, candidate: Version, text: string): boolean {
   const order = compare(candidate, term.version);
-  switch (term.operator) {
-    case '=':
-    case '!=':
-      return (order === 0 && (/\+.*/.exec(text)?.[0] ?? '') === term.metadata) === (term.operator === '=');
-    case '>':
-      return order > 0;
-    case '>=':
-      return order >= 0;
-    case '<':
-      return order < 0;
-    case '<=':
-      return order <= 0;
-    case '~>':
-      return order >= 0 && compareParts(candidate, term.version, floatsMinor(term) ? 1 : 2) === 0;
+  const { operator, version, metadata } = term;
+  if (operator === '~>') return order >= 0 && compareParts(candidate, version, floatsMinor(term) ? 1 : 2) === 0;
+  if (operator === '=' || operator === '!=') {
+    const same = order === 0 && (/\+.*/.exec(text)?.[0] ?? '') === metadata;
+    return same === (operator === '=');
   }
+  return operator.includes(order === 0 ? '=' : order > 0 ? '>' : '<');
 }
 
 export function admits(terms: readonly Term[], text: string): boolean {

@@ -11,7 +11,14 @@ import { toGitSource } from './call-edits.js';
 import { gitSourceOf, type RegistrySource } from './git-source.js';
 import { hostDropped } from './host.js';
 import { mappingFor } from './mapping.js';
-import { moduleArchive, moduleHost, moduleRangePinned, moduleSource, moduleUnresolved } from './rules.js';
+import {
+  moduleArchive,
+  moduleHost,
+  moduleRangePinned,
+  moduleSource,
+  moduleUnchecked,
+  moduleUnresolved,
+} from './rules.js';
 import { differingFrom } from './same-code.js';
 import { sharingVersionWith, type Site } from './sites.js';
 import { staying } from './staying.js';
@@ -81,7 +88,6 @@ export function rewritten(context: StepContext, site: Site, source: RegistrySour
     : `${subject} ${state}.`;
   if (differing.length > 0)
     message += ` Its git source has other code than is installed in ${listOf(differing, 3)}: the tag has moved, or the copy was edited.`;
-  if (compared?.kind === 'unknown') message += ` Its git source was not checked: ${compared.reason}.`;
   const rewrite = findingAt(site, moduleSource, {
     message,
     fix,
@@ -93,7 +99,16 @@ export function rewritten(context: StepContext, site: Site, source: RegistrySour
   if (alternative === PENDING) return PENDING;
   const pinned = known && pinnedBy(context, site, rewrite, known.version);
   const others = alternative?.kind === 'found' ? alternative.value.findings : [];
-  return found({ findings: [rewrite, ...(known && pinned ? rangeNotice(site, name, known) : []), ...others], pinned });
+  const notices =
+    known && pinned ? [...rangeNotice(site, name, known), ...uncheckedNotice(site, subject, compared)] : [];
+  return found({ findings: [rewrite, ...notices, ...others], pinned });
+}
+
+/** Where nothing is installed, `module-unread` says already that the git source cannot be had. */
+function uncheckedNotice(site: Site, subject: string, compared: Fact<unknown> | undefined): Finding[] {
+  if (compared?.kind !== 'unknown' || !site.uses.some(({ installation }) => installation)) return [];
+  const message = `The git source of ${subject} could not be compared with the installed copy: ${compared.reason}.`;
+  return [findingAt(site, moduleUnchecked, { message })];
 }
 
 function rangeNotice(site: Site, name: string, { version, origin, unanimous, disagreement }: VersionInUse): Finding[] {

@@ -69,9 +69,10 @@ export const moduleUnchecked: Rule = {
   id: 'module-unchecked',
   severity: 'warning',
   title: 'A module could not be checked',
-  reason: 'It is not known whether tofu will find the module, or which version it will install.',
+  reason:
+    'It is not known whether tofu will find the module, which version it will install, or whether a git source has the code that is installed.',
   example: RANGED_CALL,
-  remedy: 'Make the registry reachable and run again, or check with "tofu get".',
+  remedy: 'Make the registry or repository reachable and run again, or check with "tofu get".',
 };
 
 export const moduleDrift: Rule = {

@@ -10,7 +10,7 @@ import { Cancelled } from '../ui/prompts.js';
 import { requireTerminal } from '../ui/terminal.js';
 import { BaseCommand } from './base-command.js';
 import { dryRunFlag, engineFlags, invocationOf, keyFlags, selectionFlags, type baseFlags } from './flags.js';
-import { jsonText, outFlag, styleOf, writeOutput } from './output.js';
+import { jsonText, outFlag, styleFor, styleOf, writeOutput } from './output.js';
 
 /** Every `encrypt` command takes these, so that one set of flags serves the whole lifecycle. */
 export const stateFlags = {
@@ -92,8 +92,7 @@ export abstract class EncryptCommand extends BaseCommand {
   }
 
   protected print(result: EncryptionResult, flags: EncryptFlags): void {
-    const style = flags.out === undefined ? styleOf(process.stdout) : { color: false, width: 100 };
-    writeOutput(flags.json ? jsonText(result) : renderEncryption(result, style), flags);
+    writeOutput(flags.json ? jsonText(result) : renderEncryption(result, styleFor(flags)), flags);
     if (hasTroubleWithStates(result)) process.exitCode = 1;
   }
 }

@@ -254,6 +254,12 @@ describe('encryption traps in a plain scan', () => {
     });
   }
 
+  it('does not take damaged ciphertext for plaintext', async () => {
+    const torn = ciphertext('key_provider.pbkdf2.main').slice(0, -10);
+    const sandbox = await Sandbox.create({ 'main.tf': LOCAL + sound, 'terraform.tfstate': torn });
+    assert.deepEqual(summary(await scan(sandbox)), []);
+  });
+
   it('is silent on a sound block, an aliased key and a reader that has the key', async () => {
     const aliased = KEY.replace('}', 'encrypted_metadata_alias = "key_provider.pbkdf2.before"\n}');
     const sandbox = await Sandbox.create({

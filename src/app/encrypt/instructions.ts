@@ -19,15 +19,19 @@ const THEN = {
     'Once the runners have both keys, commit and merge the changed files. Add the new key, under the same name, to whatever reads these states from outside this estate, and bring open branches up to date. Then run this command again without --fallback-only.',
   rotate:
     'Commit and merge the changed files. Then run this command again without --config-only, and "tofu-migrate encrypt finalize".',
+  finalizeStaged:
+    'Commit and merge any changed files: until then, runners write with the old key. Then run "tofu-migrate encrypt finalize".',
   finalize:
     'Commit and merge any changed files: a runner cannot open these states without them. Then run "tofu-migrate encrypt finalize".',
 };
 
-/** Sentences, and indented lines to be copied as they are. `then` is the stage that comes next. */
+export type NextStage = keyof typeof THEN;
+
+/** Sentences, and indented lines to be copied as they are. */
 export function deliveryInstructions(
   estate: Estate,
   workspaces: readonly string[],
-  then: keyof typeof THEN = 'enable',
+  then: NextStage = 'enable',
 ): string[] {
   if (workspaces.length === 0) return [];
   const keys = workspaces.flatMap((path) => placementAt(estate, path)?.encryption?.keys ?? []);

@@ -14,8 +14,8 @@ import { about, refusalsOf } from '../../steps/encryption/refusals.js';
 import { abruptRotation, stateNotReady } from '../../steps/encryption/rules.js';
 import { accessTo, bindingOf, holdingOf, type Access } from './access.js';
 import { lockRefusals, planChange, stateRefusals } from './change.js';
-import { deliveryInstructions } from './instructions.js';
-import { prepareKey, refuseOverriddenState, selectedIn, type Operation } from './operation.js';
+import { deliveryInstructions, type NextStage } from './instructions.js';
+import { prepareKey, refuseOverriddenState, selectedIn, type Operation, type Options } from './operation.js';
 import type { Prepared } from './outcome.js';
 import { intentOf, rotationsOf, type Rotation } from './rotation.js';
 import { byWorkspace, isUnder, type Sighting } from './sighting.js';
@@ -83,7 +83,6 @@ export async function prepareRotate(operation: Operation, source: KeySource): Pr
   if (!options.fallbackOnly && findings.length === 0) findings.push(...lockOutWarnings(operation, rotations));
 
   const bindings = new Map(rotations.map((rotation) => [rotation.placement.workspace.path, rotation.bindings]));
-  const then = options.fallbackOnly ? 'promote' : options.configOnly ? 'rotate' : 'finalize';
   return prepareTransition(operation, {
     command: 'encrypt rotate',
     plan: await planRotations(operation, rotations, findings),
@@ -93,9 +92,15 @@ export async function prepareRotate(operation: Operation, source: KeySource): Pr
     bindingsOf: (path) => bindings.get(path),
     conclude: (result, { opened: { estate } }) => ({
       ...result,
-      next: deliveryInstructions(estate, succeededIn(result), then),
+      next: deliveryInstructions(estate, succeededIn(result), stageAfter(options, rotations)),
     }),
   });
+}
+
+function stageAfter({ fallbackOnly, configOnly }: Options, rotations: readonly Rotation[]): NextStage {
+  if (fallbackOnly) return 'promote';
+  if (configOnly) return 'rotate';
+  return rotations.every(({ stage }) => stage === 'reads') ? 'finalizeStaged' : 'finalize';
 }
 
 /** Those that are absent, or under the new key, are in neither list. */

@@ -26,6 +26,8 @@ export function localStatesOf(tree: Tree, { workspace, module }: Placement): Loc
   return files.flatMap((file) => {
     const text = valueOf(tree.read(file))?.text ?? '';
     const recordedKeys = keysRecordedIn(text);
-    return recordedKeys || text.includes('"lineage"') ? [{ file, recordedKeys }] : [];
+    // Damaged ciphertext has a lineage too, and a fallback would not open it.
+    const isPlaintext = text.includes('"lineage"') && !text.includes('"encrypted_data"');
+    return recordedKeys || isPlaintext ? [{ file, recordedKeys }] : [];
   });
 }

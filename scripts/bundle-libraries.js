@@ -39,6 +39,15 @@ const deferred = (name) => `module.exports = new Proxy(() => {}, {
   apply: (_, self, args) => require('#libraries/${name}')(...args),
 });`;
 
+/** oclif sorts the commands by locale as it starts. Loading a collation takes a tenth of the start-up. */
+const plainSorting = {
+  name: 'plain-sorting',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /@oclif[\\/]core[\\/]lib[\\/]config[\\/]plugin\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace('a.id.localeCompare(b.id)', '(a.id < b.id ? -1 : 1)'),
+    })),
+};
+
 export function bundleLibraries(options) {
   const fromOclif = createRequire(createRequire(import.meta.url).resolve('@oclif/core'));
   return build({
@@ -55,6 +64,7 @@ export function bundleLibraries(options) {
     // Its check of the Node version reads a package.json that is not beside the bundle. npm checks ours.
     define: { 'process.env.OCLIF_DISABLE_ENGINE_WARNING': '"true"' },
     plugins: [
+      plainSorting,
       standIns((path, importer) => {
         if (importer.includes('/@oclif/core/lib/') && OCLIFS.includes(path)) return deferred(path);
         // Zod's translations are half of it. The English messages are imported apart from them.

@@ -27,7 +27,8 @@ const builds = await Promise.all([
     entryPoints: ['dist/src/main.js'],
     outfile: MAIN,
     format: 'cjs',
-    define: { 'import.meta.url': '__filename' },
+    define: { 'import.meta.url': '__url' },
+    banner: { js: "const __url = require('node:url').pathToFileURL(__filename);" },
     plugins: libraryFiles,
   }),
   build({

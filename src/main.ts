@@ -1,5 +1,8 @@
 #!/usr/bin/env node
+import { fileURLToPath } from 'node:url';
 import { execute, settings } from '@oclif/core';
 
 settings.enableAutoTranspile = false;
-void execute({ dir: import.meta.url });
+// There are no plugins, so oclif need not look for any.
+const root = fileURLToPath(new URL('../..', import.meta.url));
+void execute({ loadOptions: { root, userPlugins: false, devPlugins: false } });

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { join, relative, sep } from 'node:path';
 import { ownDirectory, ownEntries, readOwnFile, sha256, syncDirectory, writePrivate } from '../../apply/disk.js';
-import { isSecretSetting, type Deployment } from '../../core/deployment.js';
+import { DEFAULT_CLI_WORKSPACE, isSecretSetting, type Deployment } from '../../core/deployment.js';
 import { messageOf } from '../../core/errors.js';
 import { absent, found, unknown, type Fact } from '../../core/fact.js';
 import { nameOf } from '../../core/paths.js';
@@ -21,6 +21,8 @@ export interface BackupRecord {
   /** The backup, relative to the estate. The record is beside it. */
   readonly file: string;
   readonly workspace: string;
+  /** The state's name. The earliest records lack it, and are filed by `earlierNameOf`. */
+  readonly state: string | undefined;
   readonly lineage: string;
   /** A local state, relative to the estate. */
   readonly stateFile: string | undefined;
@@ -32,33 +34,52 @@ export interface BackupRecord {
 function distinctionsOf({ backendConfig, backendVariables, variables }: Deployment): string[] {
   return [...backendConfig.filter(isSecretSetting), ...(backendVariables ? variables : [])].flatMap((setting) => {
     if (!isSecretSetting(setting)) return setting;
-    // A connection string or an address holds both a password and the place of the state.
-    const afterCredentials = /^(?:conn_str|\w*address)=\w+:\/\/(?:.*@)?([^?]*)/s.exec(setting)?.[1];
-    return (
-      afterCredentials ?? (setting.startsWith('conn_str=') ? (setting.match(/\b(host|port|dbname)=\S+/g) ?? []) : [])
-    );
+    // A connection string or an address holds both a password and the place of the state, perhaps in its query.
+    const [, place, query = ''] = /^(?:conn_str|\w*address)=\w+:\/\/(?:.*@)?([^?]*)\??(.*)/s.exec(setting) ?? [];
+    if (place !== undefined) return [place, ...query.split('&').filter((pair) => pair && !isSecretSetting(pair))];
+    return setting.startsWith('conn_str=') ? (setting.match(/\b(host|port|dbname)=\S+/g) ?? []) : [];
   });
 }
 
-function backupFileOf(deployment: Deployment): string {
-  const name = nameOfState(deployment);
+function fileFor(name: string, distinctions: readonly string[] = []): string {
   const hint = name
     .replace(/[^\w-]+/g, '-')
     .replace(/^-|-$/g, '')
     .slice(-60);
-  const hash = sha256(Buffer.from([name, ...distinctionsOf(deployment)].join('\0')));
+  const hash = sha256(Buffer.from([name, ...distinctions].join('\0')));
   return `${OWN_DIRECTORY}/${FOLDER}/${hint || 'root'}-${hash.slice(0, 12)}.tfstate`;
+}
+
+/** How a record without `state` named it: by no variables, with `secret_suffix` hidden and a query shown. */
+function earlierNameOf({ workspace, cliWorkspace, backendConfig }: Deployment): string {
+  const settings = backendConfig.map((entry) =>
+    isSecretSetting(entry.replace('secret_suffix', 'secret').replaceAll('?', ''))
+      ? entry.replace(/=.*/s, '=(hidden)')
+      : entry,
+  );
+  const details = cliWorkspace === DEFAULT_CLI_WORKSPACE ? settings : [cliWorkspace, ...settings];
+  return details.length === 0 ? workspace : `${workspace} (${details.join(', ')})`;
+}
+
+function backupFileOf(deployment: Deployment): string {
+  return fileFor(nameOfState(deployment), distinctionsOf(deployment));
 }
 
 function readRecord(root: string, file: string): BackupRecord | undefined {
   const json = parseJson(readOwnFile(root, FOLDER, `${nameOf(file)}.json`)?.toString() ?? '');
-  const [workspace, lineage, stateFile] = ['workspace', 'lineage', 'stateFile'].map((name) => textAt(json, name));
+  const [workspace, state, lineage, stateFile] = ['workspace', 'state', 'lineage', 'stateFile'].map((name) =>
+    textAt(json, name),
+  );
   if (workspace === undefined || lineage === undefined) return undefined;
-  return { file, workspace, lineage, stateFile, pending: fieldAt(json, 'pending') === true };
+  return { file, workspace, state, lineage, stateFile, pending: fieldAt(json, 'pending') === true };
 }
 
 export function recordOf(root: string, deployment: Deployment): BackupRecord | undefined {
-  return readRecord(root, backupFileOf(deployment));
+  const own = readRecord(root, backupFileOf(deployment));
+  if (own) return own;
+  // This may also be the present name of another state of the workspace.
+  const earlier = readRecord(root, fileFor(earlierNameOf(deployment)));
+  return earlier?.state === undefined ? earlier : undefined;
 }
 
 export function allRecords(root: string): BackupRecord[] {
@@ -132,6 +153,7 @@ export async function backUp(
   const record = {
     file: backupFileOf(deployment),
     workspace: deployment.workspace,
+    state: nameOfState(deployment),
     lineage: state.lineage,
     stateFile,
     pending: true,

@@ -66,12 +66,11 @@ export class PrivateCopy {
   private replaced: Replacements = new Map();
   private visited: string | undefined;
 
-  /** `scratch` is never copied, in case it lies inside the estate. `dataDirectory` is the user's `TF_DATA_DIR`. */
+  /** `scratch` is never copied, in case it lies inside the estate. */
   constructor(
     private readonly source: string,
     private readonly home: string,
     private readonly scratch: string,
-    private readonly dataDirectory = '.terraform',
   ) {
     this.root = this.mirrorOf(source);
     this.copyDirectory(source, this.root);
@@ -79,7 +78,7 @@ export class PrivateCopy {
   }
 
   /** Undoes what the last run did and what was replaced for it, then lays these replacements over. */
-  prepare(workspace: string, replacements: Replacements): void {
+  prepare(workspace: string, replacements: Replacements, moduleHome = '.terraform'): void {
     const directory = join(this.root, workspace);
     // A unit of a Terragrunt stack has no directory until the stack is generated.
     fs.mkdirSync(directory, { recursive: true });
@@ -94,7 +93,7 @@ export class PrivateCopy {
         this.replace(file, content);
     }
     this.replaced = replacements;
-    this.copyInstalledModules(workspace);
+    this.copyInstalledModules(workspace, moduleHome);
   }
 
   /** The real path that a path in the copy stands for. */
@@ -122,10 +121,9 @@ export class PrivateCopy {
   }
 
   /** They are the only record of the versions in use. Our engines always look for them in `.terraform`. */
-  private copyInstalledModules(workspace: string): void {
-    // One directory for all workspaces holds the modules of whichever ran last.
-    const written = join(isAbsolute(this.dataDirectory) ? '.terraform' : this.dataDirectory, 'modules');
-    const [from, to] = [join(this.source, workspace, written), join(this.root, workspace, '.terraform', 'modules')];
+  private copyInstalledModules(workspace: string, home: string): void {
+    const written = join(home, 'modules');
+    const [from, to] = [resolve(this.source, workspace, written), join(this.root, workspace, '.terraform', 'modules')];
     if (!fs.existsSync(from)) return;
     this.copyDirectory(from, to);
     const manifest = join(to, 'modules.json');

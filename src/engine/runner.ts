@@ -20,7 +20,8 @@ import { installedVersion } from './version.js';
 export interface RunnerOptions {
   /** The estate's real, absolute path. */
   readonly root: string;
-  readonly dataDirectory?: string | undefined;
+  /** The data directory with a workspace's installed modules. By default `.terraform`. */
+  readonly moduleHomeOf?: (workspace: string) => string | undefined;
   readonly programs: Programs;
   readonly env: NodeJS.ProcessEnv;
   readonly concurrency: number;
@@ -159,9 +160,9 @@ class LaneRunner implements Runner {
 
   private prepareCopy(lane: Lane, workspace: string, files: Replacements): PrivateCopy {
     try {
-      const { root, dataDirectory } = this.options;
-      lane.copy ??= new PrivateCopy(root, join(lane.directory, 'copy'), this.scratch, dataDirectory);
-      lane.copy.prepare(workspace, files);
+      const { root, moduleHomeOf } = this.options;
+      lane.copy ??= new PrivateCopy(root, join(lane.directory, 'copy'), this.scratch);
+      lane.copy.prepare(workspace, files, moduleHomeOf?.(workspace));
       return lane.copy;
     } catch (error) {
       throw codeOf(error) === undefined ? error : noRoom(error);

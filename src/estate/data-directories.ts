@@ -9,6 +9,8 @@ const DEFAULT_NAME = '.terraform';
 
 export interface DataDirectory {
   readonly path: string;
+  /** As the engine was given it, and so as the paths in its records begin. */
+  readonly name: string;
   /** Where the engine ran. */
   readonly runsIn: string;
   /** Equal for the copies in a Terragrunt cache, which keeps one for each place that the checkout has been at. */
@@ -42,7 +44,7 @@ export function dataDirectoriesOf(estate: Estate, workspace: string): DataDirect
         const path = name === DEFAULT_NAME ? childOf(runsIn, name) : pathFrom(runsIn, name);
         if (!tree.exists(path)) continue;
         const shared = name !== DEFAULT_NAME && (usersOf(estate).get(path)?.length ?? 0) > 1;
-        directories.push({ path, runsIn, rank, shared });
+        directories.push({ path, name, runsIn, rank, shared });
       }
       rank++;
     }

@@ -37,6 +37,11 @@ function recordsOf(estate: Estate, workspace: string): DataDirectory[] {
   return all.filter(({ rank }) => rank === best?.rank);
 }
 
+/** The data directory, as named from the workspace, that holds the modules which a plan takes to be in use. */
+export function moduleHomeOf(estate: Estate, workspace: string): string | undefined {
+  return recordsOf(estate, workspace).find(({ runsIn, shared }) => runsIn === workspace && !shared)?.name;
+}
+
 /** Where to report a record that cannot be used. */
 export function manifestOf(estate: Estate, workspace: string): string {
   const [first] = recordsOf(estate, workspace);

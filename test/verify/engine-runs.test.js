@@ -194,26 +194,33 @@ describe('comparing plans', () => {
     });
   }
 
-  inFull('gives Terraform the module versions that are installed under TF_DATA_DIR', async function () {
-    let url;
-    const prepare = async (sandbox) => {
-      sandbox.env.TF_DATA_DIR = './.data';
-      ({ url } = await moduleRepository(sandbox, 'net', {
-        v1: { 'main.tf': '# one\n' },
-        v2: { 'main.tf': '# two\n' },
-      }));
-      sandbox.registry.addModule('acme/net/any', '1.0.0', `git::${url}?ref=v1`);
-    };
-    const sandbox = await applied(
-      this,
-      { 'main.tf': `${PLAIN}module "net" { source = "acme/net/any" }\n` },
-      { prepare },
-    );
-    sandbox.registry.addModule('acme/net/any', '2.0.0', `git::${url}?ref=v2`);
-    assert.deepEqual((await rehearsed(sandbox, { choices: { steps: ['compat'] } })).differences, [
-      { kind: 'module', address: 'module.net', before: '1.0.0', after: '2.0.0', attributes: [] },
-    ]);
-  });
+  for (const [place, during, afterwards = during] of [
+    ['under a relative TF_DATA_DIR', () => './.data'],
+    ['under an absolute TF_DATA_DIR', ({ home }) => `${home}/data`],
+    ['in .terraform, while TF_DATA_DIR is empty', () => '.terraform', () => '.tofu'],
+  ]) {
+    inFull(`gives Terraform the module versions that are installed ${place}`, async function () {
+      let url;
+      const prepare = async (sandbox) => {
+        sandbox.env.TF_DATA_DIR = during(sandbox);
+        ({ url } = await moduleRepository(sandbox, 'net', {
+          v1: { 'main.tf': '# one\n' },
+          v2: { 'main.tf': '# two\n' },
+        }));
+        sandbox.registry.addModule('acme/net/any', '1.0.0', `git::${url}?ref=v1`);
+      };
+      const sandbox = await applied(
+        this,
+        { 'main.tf': `${PLAIN}module "net" { source = "acme/net/any" }\n` },
+        { prepare },
+      );
+      sandbox.env.TF_DATA_DIR = afterwards(sandbox);
+      sandbox.registry.addModule('acme/net/any', '2.0.0', `git::${url}?ref=v2`);
+      assert.deepEqual((await rehearsed(sandbox, { choices: { steps: ['compat'] } })).differences, [
+        { kind: 'module', address: 'module.net', before: '1.0.0', after: '2.0.0', attributes: [] },
+      ]);
+    });
+  }
 
   it("masks a credential in the engine's own message", async function () {
     const sandbox = await applied(this, { 'main.tf': PLAIN });

@@ -9,6 +9,7 @@ import { withRunner, type Runner } from '../../engine/runner.js';
 import type { SessionRequest } from '../../engine/session.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
 import { inDependencyOrder } from '../../estate/terragrunt/graph.js';
+import { moduleHomeOf } from '../../estate/installed-modules.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { hasIgnoredConfiguration } from './backend-only.js';
@@ -27,7 +28,7 @@ export function withEngines<T>(
   return withRunner(
     {
       root: snapshot.root,
-      dataDirectory: opened.estate.dataDirectory,
+      moduleHomeOf: (workspace) => moduleHomeOf(opened.estate, workspace),
       programs: invocation.programs,
       env: invocation.env,
       concurrency: settings.concurrency ?? Math.min(DEFAULT_CONCURRENCY, availableParallelism()),

@@ -37,6 +37,20 @@ describe('the terragrunt step', () => {
       assert.deepEqual((await migrated(sandbox, { include: ['prod'] })).changed, { 'root.hcl': TOFU });
     });
 
+    it('moves the other units when the shared file is a unit too, and is held', async () => {
+      const include = 'include {\n  path = find_in_parent_folders()\n}\n';
+      const { blocked, changed } = await migrated({
+        '.terragrunt-version': '1.0.6\n',
+        'env/terragrunt.hcl': '',
+        'env/variables.tf': '',
+        'env/dev/terragrunt.hcl': include,
+        'env/dev/main.tf': '',
+        'env/prod/terragrunt.hcl': `${include}terraform {\n  source = "../missing"\n}\n`,
+      });
+      assert.deepEqual(blocked, ['env', 'env/prod']);
+      assert.deepEqual(changed, { 'env/dev/terragrunt.hcl': `${include}\n${TOFU}`, 'env/terragrunt.hcl': TERRAFORM });
+    });
+
     it('says so for each blocked unit whose own file has to take the pin', async () => {
       const blockedUnit = 'terraform {\n  source = "../missing"\n}\n';
       const { blocked, changed, of } = await migrated({
@@ -146,6 +160,10 @@ describe('the terragrunt step', () => {
       const hook = (program) =>
         `${TOFU}terraform {\n  before_hook "f" {\n    execute = ["${program}", "fmt"]\n  }\n}\n`;
       assert.deepEqual((await migrated(units(hook('terraform'), 'a'))).changed, { 'root.hcl': hook('tofu') });
+      const named = { ...units('', 'a'), 'a/terragrunt.hcl': 'include {\n  path = "../root.tg"\n}\n' };
+      assert.deepEqual((await migrated({ ...named, 'root.tg': hook('terraform') })).changed, {
+        'root.tg': hook('tofu'),
+      });
     });
 
     it('finds terraform by its path, in a shell line with a variable, and in a file that is only read', async () => {

@@ -95,7 +95,7 @@ function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Fi
       written === undefined
         ? 'Terragrunt is not told which engine to run, so it takes whichever is installed.'
         : `Terragrunt is told to run "${written}".`,
-    workspaces: isOwn ? heirsOf(fleet, host) : pathsOf(units),
+    workspaces: isOwn ? concernedBy(fleet, host, units) : pathsOf(units),
     fix: {
       safety: isPlain && !dropsVariable ? 'safe' : 'review',
       summary: fallback
@@ -106,6 +106,13 @@ function switchFinding(fleet: Fleet, host: Document, units: readonly Unit[]): Fi
       bothEngines: !isOwn,
     },
   });
+}
+
+/** A unit's file may be included too. If that holds its edit, the heirs that move say it in their own files, and go on. */
+function concernedBy(fleet: Fleet, host: Document, units: readonly Unit[]): string[] {
+  const heirs = heirsOf(fleet, host);
+  const staying = heirs.filter((path) => fleet.context.stays(path));
+  return staying.length > 0 ? [...pathsOf(units), ...staying] : heirs;
 }
 
 /** The readers of a file, but for those that are known to take only values from it. */

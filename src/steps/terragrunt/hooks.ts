@@ -30,10 +30,11 @@ function runsTerraform(program: Expression, args: readonly Expression[]): boolea
 export function hooksOnTerraform(fleet: Fleet): Finding[] {
   const { tree } = fleet.context.estate;
   const readers = new Map<string, string[]>();
-  for (const { path, reads } of fleet.moving) {
+  for (const { path, reads, includes } of fleet.moving) {
     // Included or read with read_terragrunt_config, and either way its run_cmd calls are made.
     for (const [file, read] of reads) {
-      if (read && /\.hcl(\.json)?$/.test(file)) remember(readers, file, () => []).push(path);
+      if (read && (includes.includes(file) || /\.hcl(\.json)?$/.test(file)))
+        remember(readers, file, () => []).push(path);
     }
   }
   return [...readers].flatMap(([file, workspaces]) => {

@@ -7,6 +7,7 @@ import { BLOCKED_PROD, estateWith, migrate, migrated, planIn, SETUP, workflow, W
 
 const SHARED = { [WORKFLOW]: workflow({ both: [SETUP, planIn('envs/dev'), planIn('envs/prod')] }) };
 const SEPARATE = { [WORKFLOW]: workflow({ dev: [SETUP, planIn('envs/dev')], prod: [SETUP, planIn('envs/prod')] }) };
+const UNKNOWN_ACTION = 'uses: acme/action-terraform@v3\nwith:\n  terraform_version: 1.5.7';
 const DEV = { include: ['envs/dev'] };
 
 describe('a workspace moves with its runners', () => {
@@ -23,6 +24,12 @@ describe('a workspace moves with its runners', () => {
       leftovers,
       [6, 9, 10].map((line) => `${WORKFLOW}:${line} pipeline-held`),
     );
+  });
+
+  it('is not held by an unknown action that follows the calls, or stands beside a known installer', async () => {
+    const jobs = { dev: [planIn('envs/dev'), UNKNOWN_ACTION], prod: [SETUP, UNKNOWN_ACTION, planIn('envs/prod')] };
+    const { status, open: found } = await migrated({ [WORKFLOW]: workflow(jobs) });
+    assert.deepEqual([status, found('terraform-mention').length], [{ 'envs/dev': 'ready', 'envs/prod': 'ready' }, 2]);
   });
 
   it('switches the whole job when that is accepted', async () => {
@@ -266,6 +273,10 @@ describe('an installer and its callers', () => {
         '.pre-commit-config.yaml':
           'repos:\n  - repo: https://github.com/antonbabenko/pre-commit-terraform\n    rev: v1.86.0\n    hooks:\n      - id: terraform_fmt\n',
       },
+    ],
+    'an unknown action that is given a version, before a call': [
+      'manual-installer',
+      { [WORKFLOW]: workflow({ a: [UNKNOWN_ACTION, `run: ${CALL}`] }) },
     ],
     'a program that starts terraform': [
       'terraform-mention',

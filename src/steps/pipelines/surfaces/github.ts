@@ -6,6 +6,7 @@ import { entriesOf, entryOf, nodeAt, scalarAt } from '../../../formats/data.js';
 import { terraformMention } from '../mentions.js';
 import type { Patcher, Site } from '../site.js';
 import { pin } from '../versions.js';
+import { isTerraform } from './commands.js';
 import { SETUP_OPENTOFU, setupTerraform } from './github-setup.js';
 import {
   actionCaveat,
@@ -47,15 +48,20 @@ export const github: Patcher = {
           const uses = scalarAt(step, 'uses');
           if (!uses || uses.text.startsWith('docker:')) return [];
           const [action = '', ref = ''] = uses.text.trim().toLowerCase().split('@');
-          const namesVersion =
-            !action.startsWith('.') &&
-            entriesOf(nodeAt(step, 'with')).some(({ key }) => /^(terraform|tf)[-_]version$/i.test(key.text));
           const handler =
-            ACTIONS.find(([pattern]) => pattern.test(action))?.[1] ?? (namesVersion ? otherAction : undefined);
+            handlerOf(action) ?? (!action.startsWith('.') && namesVersion(step) ? otherAction : undefined);
           return handler?.({ scope, job, step, uses, action, ref }) ?? [];
         }),
       ),
 };
+
+function handlerOf(action: string): ((use: Use) => Site[]) | undefined {
+  return ACTIONS.find(([pattern]) => pattern.test(action))?.[1];
+}
+
+function namesVersion(step: Use['step']): boolean {
+  return entriesOf(nodeAt(step, 'with')).some(({ key }) => /^(terraform|tf)[-_]version$/i.test(key.text));
+}
 
 function servedByInput({ scope, job, step }: Use, name: string, recursive = false): NonNullable<Site['serves']> {
   const path = scalarAt(step, 'with', name);
@@ -153,8 +159,27 @@ function otherInstaller(use: Use): Site[] {
   );
 }
 
-/** Its name is all that we have, which is too little to hold the job for. */
-function otherAction({ job, uses, action }: Use): Site[] {
+/** Whether an action is given a version, and later steps run a Terraform that no known action installs. */
+function seemsToInstall({ scope, job, step }: Use): boolean {
+  const isInstaller = (other: Use['step']): boolean => {
+    const [action = ''] = (scalarAt(other, 'uses')?.text ?? '').trim().toLowerCase().split('@');
+    const handler = handlerOf(action);
+    return (
+      action === 'opentofu/setup-opentofu' ||
+      [setupTerraform, versionManager, otherInstaller].some((each) => each === handler)
+    );
+  };
+  if (!namesVersion(step) || usersIn(job).some(isInstaller)) return false;
+  return scope.automation
+    .reachOf(job)
+    .flatMap(({ commands }) => commands)
+    .some((command) => isTerraform(scope, command) && (command.job !== job || command.offset > step.start));
+}
+
+/** A name alone is too little to hold the job for. */
+function otherAction(use: Use): Site[] {
+  if (seemsToInstall(use)) return otherInstaller(use);
+  const { job, uses, action } = use;
   const message = `${action} is defined elsewhere and might run Terraform. Check whether it can run tofu.`;
   return [{ rule: terraformMention, file: job.file.path, offset: uses.start, message, ties: [] }];
 }

@@ -4,7 +4,7 @@ import { settleInterrupted } from '../src/app/migrate.js';
 import { prepareModernization, startModernization } from '../src/app/modernize/plan.js';
 import { openEstate } from '../src/app/open-estate.js';
 import { BaseCommand } from '../src/cli/base-command.js';
-import { commandLineOf } from '../src/cli/command-line.js';
+import { commandLineOf, flagsOf } from '../src/cli/command-line.js';
 import { rehearsalOf, splitEngineArguments } from '../src/cli/engine-arguments.js';
 import { dryRunFlag, engineFlags, invocationOf, pathArgument, ruleFlags, selectionFlags } from '../src/cli/flags.js';
 import { outputFlags, printResult, styleOf } from '../src/cli/output.js';
@@ -54,9 +54,8 @@ export default class Modernize extends BaseCommand {
       const declined = plan.changes.length > 0 && !result.applied;
       if (declined && !flags.json && !(flags.out ?? flags.format)) notice('Nothing was written.');
       else await printResult(result, flags, plan);
-      const more = [...(verify ? ['--verify'] : []), '--yes', ...this.argv.slice(own.length)];
-      if (plan.changes.length > 0)
-        notice(`\nThe same without questions:\n  ${commandLineOf('modernize', args.path, choices, more)}`);
+      const same = commandLineOf('modernize', args.path, { ...flags, ...flagsOf(choices) }, engineArguments);
+      if (plan.changes.length > 0) notice(`\nThe same without questions:\n  ${same}`);
       if (hasTrouble(result)) process.exitCode = 1;
       return;
     }

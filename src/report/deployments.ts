@@ -32,14 +32,16 @@ export function describeDifference({ kind, address, before, after, attributes }:
   return `${subject}: ${change}${attributes.length > 0 ? ` (${listOf(attributes, 8)})` : ''}`;
 }
 
-function accountOf({ result, reason, claim, pending = [], notes = [], differences = [], detail }: DeploymentResult): {
+function accountOf(
+  { result, reason, claim, pending = [], notes = [], differences = [], detail }: DeploymentResult,
+  command: Result['command'],
+): {
   text: string;
   excerpt: string | undefined;
 } {
-  const proof =
-    claim === 'empty-plan'
-      ? 'OpenTofu plans no change; nothing was compared with Terraform.'
-      : 'Both engines plan the same.';
+  const samePlans =
+    command === 'modernize' ? 'OpenTofu plans the same before and after.' : 'Both engines plan the same.';
+  const proof = claim === 'empty-plan' ? 'OpenTofu plans no change; nothing was compared with Terraform.' : samePlans;
   const sentences = [
     reason ??
       (result === 'identical'
@@ -63,11 +65,11 @@ function accountOf({ result, reason, claim, pending = [], notes = [], difference
 }
 
 /** Deployments with the same account are one entry. */
-export function deploymentBlocks({ deployments }: Result): Block[] {
+export function deploymentBlocks({ command, deployments }: Result): Block[] {
   const byOutcome = groupBy(deployments, ({ result, reason }): string | undefined => result ?? (reason && 'ambiguous'));
   const groups = Object.entries(OUTCOMES).flatMap(([outcome, heading]): FindingGroup[] => {
     const members = (byOutcome.get(outcome) ?? []).map((each) => ({
-      ...accountOf(each),
+      ...accountOf(each, command),
       name: nameOfDeployment({ ...each, workspace: pathIn(each, each.workspace) }),
     }));
     const entries = [...groupBy(members, ({ text, excerpt }) => `${text}\n${excerpt ?? ''}`).values()].flatMap((same) =>

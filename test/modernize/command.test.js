@@ -97,14 +97,17 @@ describe('modernize', () => {
 
   it('asks about each rewrite, and says what is one-way first', async function () {
     const sandbox = await Sandbox.create(ESTATE);
-    const terminal = await Terminal.start(this, sandbox, ['modernize', ...TARGET]);
+    const terminal = await Terminal.start(this, sandbox, ['modernize', ...TARGET, '--terragrunt-version', '1.0.6']);
     try {
       await terminal.answer(/One-way:[^]*silently[^]*What about provider-for-each/, 'Down', 'Enter');
       await terminal.answer(/What about s3-lockfile/, 'Enter');
       await terminal.answer(/Write 1 file/, 'y', 'Enter');
       const { text, exitCode } = await terminal.finish();
       assert.equal(exitCode, 0);
-      assert.match(text, /--accept provider-for-each --yes/);
+      assert.match(
+        text,
+        /^ {2}tofu-migrate modernize --target 1.11.5 --terragrunt-version 1.0.6 --accept provider-for-each --yes *$/m,
+      );
     } finally {
       await terminal.close();
     }

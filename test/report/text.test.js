@@ -147,6 +147,13 @@ describe('the text report', () => {
     assert.doesNotMatch(text, /Yes\./);
   });
 
+  it('names the engines that were compared', () => {
+    const deployments = [{ workspace: 'a', cliWorkspace: 'default', result: 'identical', claim: 'same-plan' }];
+    const verified = { workspaces: [workspace('a')], deployments };
+    assert.match(said(verified), /Both engines plan the same/);
+    assert.match(said({ ...verified, command: 'modernize' }), /OpenTofu plans the same before and after/);
+  });
+
   it('gives no commands to run inside the wizard or a commit', () => {
     assert.doesNotMatch(renderText(large, { ...PLAIN, part: 'wizard' }), /^Next/m);
     const wave = {

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { PROJECT_ROOT } from '../support/files.js';
+import { Sandbox } from '../support/sandbox.js';
 
 const read = (path) => readFileSync(join(PROJECT_ROOT, path), 'utf8');
 const PAGES = ['README.md', ...readdirSync(join(PROJECT_ROOT, 'docs')).map((name) => `docs/${name}`)];
@@ -56,6 +57,16 @@ describe('the manual', () => {
       return !existsSync(join(PROJECT_ROOT, target)) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
     });
     assert.deepEqual(broken, []);
+  });
+
+  it('shows in the README what the demo prints', async () => {
+    const sandbox = await Sandbox.create();
+    const { stdout } = await sandbox.must(process.execPath, [join(PROJECT_ROOT, 'scripts/demo.js')]);
+    const [, sample] = /```console\n([^]*?)```/.exec(read('README.md'));
+    assert.deepEqual(
+      sample.split('…\n').filter((part) => !stdout.includes(part)),
+      [],
+    );
   });
 
   it('lists every page in the README', () => {

@@ -43,6 +43,8 @@ function termAllows({ operator, version }: ConstraintTerm, candidate: Version): 
       return order <= 0;
     case '~>':
       if (version.prerelease && !candidate.prerelease) return false;
+      // The engines pad a version to three parts and no further, so `~> 1.2.3.0` does not admit 1.2.3.
+      if (version.parts.length > Math.max(candidate.parts.length, 3)) return false;
       return order >= 0 && compareParts(candidate, version, version.parts.length - 1) === 0;
   }
 }

@@ -23,7 +23,7 @@ describe('version constraints', () => {
     );
 
   it('admit the running tofu exactly when tofu says so', async function () {
-    const constraints = sample(constraint, 300);
+    const constraints = ['~> 1.11.5.0', '~> 1.11.5', '>= 1.11.5.0', ...sample(constraint, 300)];
     const files = constraints.map((text, at) => [`${at}.tf`, `terraform {\n  required_version = "${text}"\n}\n`]);
     const [valid, invalid] = [true, false].map((wanted) =>
       files.filter((_, at) => !!parseVersionConstraint(constraints[at]) === wanted),

@@ -113,6 +113,22 @@ describe('mirror --to DIR', () => {
     });
   }
 
+  it('leaves a listing that does not parse as it is, and goes on once it is corrected', async () => {
+    const sandbox = await estate();
+    const to = join(sandbox.root, 'mirror');
+    const index = 'registry.opentofu.org/acme/tiny/index.json';
+    const damaged = '{"versions": {"0.9.0": {},}}';
+    writeFiles(to, { [index]: damaged });
+    const { statuses, printed } = await mirror(sandbox, to);
+    assert.deepEqual(statuses.sort(), ['copied', 'failed']);
+    assert.match(printed, /index\.json is not valid JSON/);
+    assert.equal(readFiles(to)[index], damaged);
+
+    writeFiles(to, { [index]: damaged.replace(',', '') });
+    assert.deepEqual((await mirror(sandbox, to)).statuses.sort(), ['copied', 'present']);
+    assert.deepEqual(Object.keys(JSON.parse(readFiles(to)[index]).versions), ['0.9.0', '1.0.0']);
+  });
+
   it('explains a destination that it cannot use, without repeating a password', async () => {
     const sandbox = await estate();
     for (const to of ['oci://ci:s3cret@127.0.0.1/x', 'https://127.0.0.1/x', sandbox.path('a/main.tf')]) {

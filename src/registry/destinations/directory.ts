@@ -13,8 +13,12 @@ import { hashesAt } from '../providers/replies.js';
 import { Untrusted, type PackageId } from '../providers/source.js';
 import { patternsOf, type Destination } from './destination.js';
 
+/** Undefined for a listing that is missing or empty. A damaged one is refused, since writing it anew would lose entries. */
 function readJson(path: string): unknown {
-  return existsSync(path) ? parseJson(readFileSync(path, 'utf8')) : undefined;
+  const text = existsSync(path) ? readFileSync(path, 'utf8').trim() : '';
+  const value = parseJson(text);
+  if (text !== '' && value === undefined) throw new Error(`${path} is not valid JSON. Correct or delete it`);
+  return value;
 }
 
 function addEntry(path: string, table: string, key: string, value: object): void {

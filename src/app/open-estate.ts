@@ -1,5 +1,5 @@
 import { UsageError } from '../core/errors.js';
-import { found, unknown } from '../core/fact.js';
+import { found, unknown, type Fact } from '../core/fact.js';
 import { pathMatcher } from '../core/globs.js';
 import { CONFIG_FILE, type Programs, type Settings } from '../core/settings.js';
 import { installedVersion } from '../engine/version.js';
@@ -34,14 +34,20 @@ async function keepHeapSmall(): Promise<void> {
   (await import('node:v8')).setFlagsFromString('--heap-growing-percent=30');
 }
 
+async function settingsOf(
+  { choices, env }: Invocation,
+  snapshot: Snapshot,
+  installed: () => Promise<Fact<string>>,
+): Promise<Settings> {
+  return withListsSplit(await resolveSettings(choices, readConfigFile(snapshot), installed, env), snapshot);
+}
+
 /** Reads the tree and the settings, and discovers the estate. It may turn out to be empty. */
 export async function readEstate(invocation: Invocation): Promise<OpenedEstate> {
-  const { path, choices, programs, env } = invocation;
+  const { path, programs, env } = invocation;
   const snapshot = new Snapshot(estateRoot(path));
   if (snapshot.files.length > LARGE_ESTATE_FILES) await keepHeapSmall();
-  const file = readConfigFile(snapshot);
-  const resolved = await resolveSettings(choices, file, () => installedVersion('tofu', programs.tofu, env), env);
-  const settings = withListsSplit(resolved, snapshot);
+  const settings = await settingsOf(invocation, snapshot, () => installedVersion('tofu', programs.tofu, env));
   const estate = discoverEstate(snapshot, settings, env.TF_DATA_DIR === '' ? undefined : env.TF_DATA_DIR);
   return { invocation, snapshot, settings, estate };
 }
@@ -75,9 +81,9 @@ export async function withChoices(opened: OpenedEstate, more: Choices): Promise<
   const { invocation, snapshot, settings } = opened;
   const choices = { ...withoutUnset(invocation.choices), ...withoutUnset(more) };
   const installed = settings.targetOrigin === 'installed' ? found(settings.target) : unknown('it is not needed');
-  const file = readConfigFile(snapshot);
-  const resolved = await resolveSettings(choices, file, () => Promise.resolve(installed), invocation.env);
-  return { ...opened, invocation: { ...invocation, choices }, settings: withListsSplit(resolved, snapshot) };
+  const chosen = { ...invocation, choices };
+  const resolved = await settingsOf(chosen, snapshot, () => Promise.resolve(installed));
+  return { ...opened, invocation: chosen, settings: resolved };
 }
 
 /** Whether `--include` and `--exclude` choose a path. */

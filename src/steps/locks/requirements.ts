@@ -5,7 +5,15 @@ import { textOf } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
 import { configurationOf, type Module } from '../../estate/module.js';
 import type { Attribute, Block, Body, Expression } from '../../hcl/ast.js';
-import { attributeOf, blocksOf, itemOf, stringAttribute, stringOf, withoutParentheses } from '../../hcl/query.js';
+import {
+  attributeOf,
+  blocksOf,
+  isNull,
+  itemOf,
+  stringAttribute,
+  stringOf,
+  withoutParentheses,
+} from '../../hcl/query.js';
 import { parseProviderConstraint, type Term } from './constraints.js';
 
 const USING_BLOCKS = new Set(['provider', 'resource', 'data', 'ephemeral', 'check', 'import']);
@@ -45,7 +53,7 @@ function mention(document: Document, offset: number, source = '', version?: Expr
     return [{ file, offset, message: 'This does not name a provider as [HOST/]NAMESPACE/TYPE in a plain string.' }];
   if (isBuiltIn(provider)) return [];
   const inner = version && withoutParentheses(version);
-  if (!inner || (inner.kind === 'literal' && inner.value === null)) return [{ file, offset, provider, terms: [] }];
+  if (!inner || isNull(inner)) return [{ file, offset, provider, terms: [] }];
   const written = inner.kind === 'literal' ? String(inner.value) : stringOf(inner);
   const terms = written === undefined ? undefined : parseProviderConstraint(written);
   if (terms) return [{ file, offset, provider, terms }];

@@ -1,5 +1,5 @@
 // One piece of text is seen once for each symlink to its file, and for each workspace that reads it.
-import { groupBy, sortedUnique } from '../../core/collections.js';
+import { groupBy, sortedUnique, uniqueBy } from '../../core/collections.js';
 import type { Tree } from '../../tree/tree.js';
 import { editsOf, Obstacle, type Opportunity } from './rewrite.js';
 
@@ -18,7 +18,7 @@ export function oncePerPlace(tree: Tree, opportunities: readonly Opportunity[]):
     if (!first) return [];
     const { outcome } = first;
     if (!outcome || outcome instanceof Obstacle) return { ...first, workspaces };
-    const edits = new Map(same.flatMap(editsOf).map((edit) => [JSON.stringify(edit), edit]));
-    return { ...first, workspaces, outcome: { summary: outcome.summary, edits: [...edits.values()] } };
+    const edits = uniqueBy(same.flatMap(editsOf), (edit) => JSON.stringify(edit));
+    return { ...first, workspaces, outcome: { summary: outcome.summary, edits } };
   });
 }

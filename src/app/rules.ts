@@ -8,6 +8,7 @@ import type { RuleGroup } from '../report/rules.js';
 import { rootNotWatched, runnerSecret } from '../steps/encryption/runner-fixes.js';
 import { hardLinks } from '../steps/hard-links.js';
 import { MIGRATION_STEPS } from '../steps/index.js';
+import { limitPassed } from '../steps/limit-passed.js';
 import { MODERNIZE_RULES } from '../steps/modernize/index.js';
 import { readable } from '../steps/readable.js';
 import { CHECK_RULES } from './check/check.js';
@@ -17,7 +18,10 @@ import { stateNotReady } from './encrypt/probe-states.js';
 import { abruptRotation } from './encrypt/rotate.js';
 
 export const RULE_GROUPS: readonly RuleGroup[] = [
-  { name: 'general', rules: [...readable.rules, ...hardLinks.rules, fileHeld, generatedFile, moveUnrecorded] },
+  {
+    name: 'general',
+    rules: [...readable.rules, ...hardLinks.rules, limitPassed, fileHeld, generatedFile, moveUnrecorded],
+  },
   // Only the encrypt commands raise these three, but `explain --json` has always given "encryption" as their step.
   ...MIGRATION_STEPS.map(({ name, rules }) => ({
     name,

@@ -1,5 +1,6 @@
 // Where `init` has put a workspace's modules and providers, and which modules it recorded there.
 import { win32 } from 'node:path';
+import { parseModuleSource } from '../core/addresses.js';
 import { groupBy, memoize, remember } from '../core/collections.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import { parseJsonAs } from '../core/json.js';
@@ -78,6 +79,23 @@ type InstalledModules = ReadonlyMap<string, ModuleRecord>;
 
 export function installationKeyOf(chain: readonly ModuleCall[]): string {
   return chain.map(({ key }) => key).join('.');
+}
+
+const keysAboveRemote = memoize((installed: InstalledModules) => {
+  const keys = new Set<string>();
+  for (const [key, { source }] of installed) {
+    if (parseModuleSource(source).kind === 'local') continue;
+    for (let dot = key.indexOf('.'); dot !== -1; dot = key.indexOf('.', dot + 1)) keys.add(key.slice(0, dot));
+  }
+  return keys;
+});
+
+/**
+ * Whether a remote module is installed somewhere below the call with this key. `init` installs a copy for each path of
+ * calls, and the copies may differ. Below any other call, a module is the same whichever path leads to it.
+ */
+export function hasInstalledBelow(installed: InstalledModules | undefined, key: string): boolean {
+  return installed !== undefined && keysAboveRemote(installed).has(key);
 }
 
 function manifestIn({ path }: DataDirectory): string {

@@ -4,7 +4,7 @@ import { memoize, remember } from '../core/collections.js';
 import type { Deployment } from '../core/deployment.js';
 import { joinPath } from '../core/paths.js';
 import { textOf } from '../core/range.js';
-import type { Attribute, Block, Expression } from '../hcl/ast.js';
+import type { Attribute, Expression } from '../hcl/ast.js';
 import { convert, evaluate, MAX_EVALUATION_STEPS, type EvaluationScope } from '../hcl/evaluate.js';
 import { attributeOf, blocksOf, booleanOf } from '../hcl/query.js';
 import {
@@ -22,7 +22,7 @@ import { isParsed, readDocument, type Document } from './document.js';
 import type { Estate } from './estate.js';
 import { configurationOf, type Module } from './module.js';
 
-const UNKNOWN = new UnknownValue('it is only known when the engine runs');
+export const UNKNOWN = new UnknownValue('it is only known when the engine runs');
 
 /** `path.cwd` depends on the checkout. It can start a path in a template, but to `basename` and the like it is unknown. */
 const WORKING_DIRECTORY: StringPiece = { text: UNKNOWN };
@@ -167,11 +167,4 @@ function isSetByPipeline(estate: Estate, workspace: string, name: string): boole
 function passesVariables({ text, body }: Document): boolean {
   const blocks = blocksOf(body, 'terraform').flatMap((block) => blocksOf(block.body, 'extra_arguments', 1));
   return blocks.some((block) => /-var\b|_var_files|TF_VAR_/.test(textOf(text, block)));
-}
-
-/** The scope of the module that a `module` block calls. Without the block, all its variables are unknown. */
-export function calledScope(caller: ModuleScope, module: Module, path: () => string, block?: Block): ModuleScope {
-  return new ModuleScope(module, caller.cliWorkspace, path, (name) =>
-    block ? caller.evaluate(attributeOf(block.body, name)?.value) : UNKNOWN,
-  );
 }

@@ -191,6 +191,22 @@ export function equal(a: HclValue | undefined, b: HclValue | undefined): boolean
   return JSON.stringify(asData(a)) === JSON.stringify(asData(b));
 }
 
+/** Whether no expression can tell two values apart. It may say no of large values that are the same. */
+export function isSameValue(a: HclValue | undefined, b: HclValue | undefined, left = { values: MAX_VALUES }): boolean {
+  if (a === b) return true;
+  if (left.values-- <= 0) return false;
+  const allSame = (first: readonly HclValue[], second: readonly HclValue[]): boolean =>
+    first.length === second.length && first.every((item, at) => isSameValue(item, second[at], left));
+  if (a instanceof UnknownValue) return b instanceof UnknownValue && a.cause === b.cause;
+  if (isList(a)) return isList(b) && sets.has(a) === sets.has(b) && allSame(a, b);
+  if (a instanceof HclObject) return b instanceof HclObject && allSame(a.pairs(), b.pairs());
+  if (!(a instanceof TemplateString && b instanceof TemplateString)) return false;
+  return allSame(
+    a.pieces.map(({ text }) => text),
+    b.pieces.map(({ text }) => text),
+  );
+}
+
 /** `absent` where the real program would fail too, and `unknown` where only we cannot work it out. */
 export function factOf<T>(compute: () => T): Fact<T> {
   const value = attempt(compute);

@@ -7,7 +7,12 @@ import { childOf, directoryOf, joinPath } from '../core/paths.js';
 import type { Settings } from '../core/settings.js';
 import { compareVersions } from '../core/version.js';
 import type { Estate } from '../estate/estate.js';
-import { installationKeyOf, installedModulesOf, type ModuleRecord } from '../estate/installed-modules.js';
+import {
+  hasInstalledBelow,
+  installationKeyOf,
+  installedModulesOf,
+  type ModuleRecord,
+} from '../estate/installed-modules.js';
 import { callsOf, placeOf, testCallsOf, type ModuleCall } from '../estate/module-calls.js';
 import type { Module } from '../estate/module.js';
 import { withUnitFiles } from '../estate/terragrunt/working-directory.js';
@@ -34,7 +39,15 @@ export interface ReachedModule extends CalledModule {
   readonly remote: boolean;
   /** Reached through a `run` block of one of the root's test files. */
   readonly forTests: boolean;
+  /** The modules that it calls. Past `MOST_PATHS`, their chains are those of an earlier path to this module. */
+  readonly below: ReachedModule[];
 }
+
+/**
+ * Modules that each call the next one twice have more paths than could be listed. A module's calls are followed along
+ * this many paths, which is enough to check them all: another path would only repeat the findings under a new name.
+ */
+export const MOST_PATHS = 100;
 
 interface UnreadModule {
   readonly chain: readonly ModuleCall[];
@@ -44,6 +57,8 @@ interface UnreadModule {
 export interface ModuleTree {
   readonly modules: readonly ReachedModule[];
   readonly unread: readonly UnreadModule[];
+  /** The first call past `MOST_PATHS`. */
+  readonly pastLimit?: readonly ModuleCall[] | undefined;
 }
 
 /**
@@ -69,10 +84,19 @@ function walk(context: StepContext, workspace: Workspace, pins?: ReadonlyMap<Mod
   const root = fetched ?? estate.rootModuleOf(workspace, view);
   if (root.kind !== 'found') return { modules: [], unread: [{ chain: [], reason: root.reason }] };
   const installed = valueOf(installedModulesOf(estate, workspace.path));
-  const modules: ReachedModule[] = [
-    { module: root.value, chain: [], remote: fetched !== undefined, forTests: false, installState: 'kept' },
-  ];
+  const remote = fetched !== undefined;
+  const top: ReachedModule = {
+    module: root.value,
+    chain: [],
+    remote,
+    forTests: false,
+    installState: 'kept',
+    below: [],
+  };
+  const modules = [top];
   const unread: UnreadModule[] = [];
+  const followed = new Map<Module, Map<string, ReachedModule[]>>();
+  let pastLimit: ModuleTree['pastLimit'];
 
   const reach = (parent: ReachedModule, call: ModuleCall, chain: readonly ModuleCall[]): Fact<CalledModule> => {
     const { installState } = parent;
@@ -91,15 +115,30 @@ function walk(context: StepContext, workspace: Workspace, pins?: ReadonlyMap<Mod
   const follow = (parent: ReachedModule, call: ModuleCall, forTests: boolean): void => {
     const chain = [...parent.chain, call];
     const called = reach(parent, call, chain);
-    if (called.kind !== 'found') unread.push({ chain, reason: called.reason });
-    else modules.push({ ...called.value, chain, remote: parent.remote || call.target?.kind !== 'local', forTests });
+    if (called.kind !== 'found') {
+      unread.push({ chain, reason: called.reason });
+      return;
+    }
+    const { module, installState } = called.value;
+    const remote = parent.remote || call.target?.kind !== 'local';
+    const isAlike =
+      callsOf(module).length > 0 && !(installed && hasInstalledBelow(installed, installationKeyOf(chain)));
+    const ways = isAlike ? remember(followed, module, () => new Map()) : undefined;
+    const earlier = ways ? remember(ways, [installState, remote, forTests].join(), () => []) : [];
+    const model = earlier.length < MOST_PATHS ? undefined : earlier[0];
+    const reached = { module, installState, chain, remote, forTests, below: model?.below ?? [] };
+    modules.push(reached);
+    parent.below.push(reached);
+    if (model) pastLimit ??= chain;
+    else for (const next of callsOf(module)) follow(reached, next, forTests);
+    // Counted only now, so that a loop of calls is followed until it closes.
+    earlier.push(reached);
   };
 
-  for (const reached of modules) {
-    for (const call of callsOf(reached.module)) follow(reached, call, reached.forTests);
-    if (reached.chain.length === 0) for (const call of testCallsOf(reached.module)) follow(reached, call, true);
-  }
-  return { modules, unread };
+  for (const call of callsOf(top.module)) follow(top, call, false);
+  for (const call of testCallsOf(top.module)) follow(top, call, true);
+  const nearestFirst = (a: Pick<UnreadModule, 'chain'>, b: typeof a): number => a.chain.length - b.chain.length;
+  return { modules: modules.sort(nearestFirst), unread: unread.sort(nearestFirst), pastLimit };
 }
 
 /** A fetched package keeps its absolute path, and may be newer than the tree's listing of the directory above it. */

@@ -6,7 +6,7 @@ import { valueOf } from '../../core/fact.js';
 import { joinPath } from '../../core/paths.js';
 import type { Block } from '../../hcl/ast.js';
 import { attributeOf, blocksOf } from '../../hcl/query.js';
-import { HclObject, type HclValue } from '../../hcl/value.js';
+import { asString, HclObject, isSameValue, type HclValue } from '../../hcl/value.js';
 import {
   backendOf,
   describeAddress,
@@ -21,9 +21,9 @@ import {
   type BackendSettings,
 } from '../backend.js';
 import type { Estate } from '../estate.js';
-import { installedModulesOf } from '../installed-modules.js';
+import { hasInstalledBelow, installedModulesOf } from '../installed-modules.js';
 import { callsOf } from '../module-calls.js';
-import { calledScope, ModuleScope, rootScope, settingText } from '../module-scope.js';
+import { ModuleScope, rootScope, settingText, UNKNOWN } from '../module-scope.js';
 import { configurationOf, type Module } from '../module.js';
 import { generatedModuleOf } from '../terragrunt/generated-files.js';
 
@@ -51,7 +51,7 @@ interface WorkspaceState {
   readonly address: StateAddress;
 }
 
-/** The paths through nested module calls multiply, so only this many calls are evaluated with their arguments. */
+/** Nested calls that each give other arguments multiply, so only this many are evaluated with their arguments. */
 const MOST_EVALUATED_CALLS = 2000;
 
 const readsIn = memoize((module: Module) => {
@@ -68,32 +68,56 @@ const readsIn = memoize((module: Module) => {
   return reads;
 });
 
+/** What the reads in a module and below it took from its caller, by variable. */
+type Taken = Map<string, HclValue | undefined>;
+
+/** No variable has this name. */
+const MODULE_PATH = 'path.module';
+
 /**
- * The root module's scope, and those of the local and installed modules below it that may read a state. Past the limit,
- * each module is visited once more with its variables unknown, so that a read may be unresolved but is never missed.
+ * The root module's scope, and those of the local and installed modules below it that read a state. A call is passed
+ * over if an earlier one gave the same module the same values for all that its reads use. Past the limit, a module's
+ * variables are unknown, so that a read may be unresolved but is never missed.
  */
 function scopesFrom(estate: Estate, workspace: string, root: ModuleScope): ModuleScope[] {
-  const reached = [{ scope: root, key: '', above: [root.module.directory] }];
-  const pastLimit = new Set<string>();
-  for (const { scope, key, above } of reached) {
+  const reached = [{ scope: root, depth: 0 }];
+  const visits = new Map<Module, Taken[]>();
+  const above = new Set<Module>();
+  const installed = callsOf(root.module).length > 0 ? valueOf(installedModulesOf(estate, workspace)) : undefined;
+  let calls = 0;
+  const visitCalls = (scope: ModuleScope, key: string): void => {
+    above.add(scope.module);
     for (const { name, block, target } of callsOf(scope.module)) {
-      const directory =
-        target?.kind === 'local'
-          ? joinPath(scope.module.directory, target.path)
-          : valueOf(installedModulesOf(estate, workspace))?.get(key + name)?.directory;
-      if (directory === undefined || above.includes(directory)) continue;
+      const local = target?.kind === 'local' ? target.path : undefined;
+      const directory = local ? joinPath(scope.module.directory, local) : installed?.get(key + name)?.directory;
+      if (directory === undefined) continue;
       const module = estate.moduleAt(estate.tree.realPath(directory), 'tofu');
-      if (readsIn(module).length === 0 && callsOf(module).length === 0) continue;
-      if (pastLimit.has(module.directory)) continue;
-      const evaluated = reached.length < MOST_EVALUATED_CALLS;
-      if (!evaluated) pastLimit.add(module.directory);
-      const path = (): string =>
-        target?.kind === 'local' ? joinPath(scope.path(), target.path) : `.terraform/modules/${key}${name}`;
-      const inner = calledScope(scope, module, path, evaluated ? block : undefined);
-      reached.push({ scope: inner, key: `${key}${name}.`, above: [...above, directory] });
+      if (above.has(module) || (readsIn(module).length === 0 && callsOf(module).length === 0)) continue;
+
+      const evaluated = calls < MOST_EVALUATED_CALLS;
+      const path = (): string => (local ? joinPath(scope.path(), local) : `.terraform/modules/${key}${name}`);
+      const values: Taken = new Map();
+      const given = (input: string): HclValue | undefined =>
+        remember(values, input, () => {
+          if (input === MODULE_PATH) return path();
+          return evaluated ? scope.evaluate(attributeOf(block.body, input)?.value) : UNKNOWN;
+        });
+      const earlier = hasInstalledBelow(installed, key + name) ? [] : remember(visits, module, () => []);
+      if (earlier.some((taken) => [...taken].every(([input, value]) => isSameValue(value, given(input))))) continue;
+
+      calls++;
+      const taken: Taken = new Map();
+      const take = (input: string): HclValue | undefined => remember(taken, input, () => given(input));
+      const inner = new ModuleScope(module, scope.cliWorkspace, () => asString(take(MODULE_PATH)), take);
+      for (const read of readsIn(module)) for (const { value } of read.block.body.attributes) inner.evaluate(value);
+      if (readsIn(module).length > 0) reached.push({ scope: inner, depth: above.size });
+      visitCalls(inner, `${key}${name}.`);
+      earlier.push(taken);
     }
-  }
-  return reached.map(({ scope }) => scope);
+    above.delete(scope.module);
+  };
+  visitCalls(root, '');
+  return reached.sort((a, b) => a.depth - b.depth).map(({ scope }) => scope);
 }
 
 function settingsOfObject(type: string, config: HclValue): BackendSettings | undefined {

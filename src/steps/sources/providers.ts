@@ -150,6 +150,7 @@ function modulesOfUnreadRoots(
     remote: false,
     forTests: false,
     installState: 'none',
+    below: [],
   });
   const rootless = [...trees.keys()].filter((workspace) => trees.get(workspace)?.modules.length === 0);
   const knownModules = new Map(
@@ -306,22 +307,23 @@ function configurationIn(module: Module, name: string): ProviderConfiguration | 
   return undefined;
 }
 
-function isBelow({ chain }: ReachedModule, { chain: above }: ReachedModule): boolean {
-  return chain.length > above.length && above.every((call, depth) => chain[depth] === call);
-}
-
 /** Where the host of `name` stays in some modules and not in others, a provider block no longer reaches them all. */
 function splitFindings(context: StepContext, workspace: Workspace, tree: ModuleTree, name: string): Finding[] {
-  const modules = tree.modules.filter(({ forTests }) => !forTests);
-  const configurations = new Map(modules.map((reached) => [reached, configurationIn(reached.module, name)]));
-  return [...configurations].flatMap(([parent, configuration]) => {
+  const blockIn = memoize((module: Module) => configurationIn(module, name));
+  /** The modules that these lead to, themselves included, which no provider block with this host serves. */
+  const unserved = (starts: readonly ReachedModule[], host: string): Set<ReachedModule> => {
+    const isUnserved = ({ module, forTests }: ReachedModule): boolean => !forTests && blockIn(module)?.host !== host;
+    const reached = new Set(starts.filter(isUnserved));
+    for (const { below } of reached) for (const child of below.filter(isUnserved)) reached.add(child);
+    return reached;
+  };
+  const fromRoot = new Map<string, Set<ReachedModule>>();
+  return tree.modules.flatMap((parent) => {
+    const configuration = blockIn(parent.module);
     if (configuration?.host !== OPENTOFU_REGISTRY && configuration?.host !== TERRAFORM_REGISTRY) return [];
     const other = configuration.host === OPENTOFU_REGISTRY ? TERRAFORM_REGISTRY : OPENTOFU_REGISTRY;
-    const servedByAnother = (child: ReachedModule): boolean =>
-      modules.some((each) => configurations.get(each)?.host === other && (each === child || isBelow(child, each)));
-    const cutOff = modules.find(
-      (child) => isBelow(child, parent) && requires(child.module, `${other}/${name}`) && !servedByAnother(child),
-    );
+    if (!remember(fromRoot, other, () => unserved(tree.modules.slice(0, 1), other)).has(parent)) return [];
+    const cutOff = [...unserved(parent.below, other)].find((child) => requires(child.module, `${other}/${name}`));
     if (!cutOff) return [];
     const { file, offset } = configuration;
     const place = isRemoteFile(parent, file) ? entryOf(context, workspace, parent.chain) : { file, offset };

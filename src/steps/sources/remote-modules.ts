@@ -12,10 +12,12 @@ import {
   entryOf,
   installationFor,
   isRemoteFile,
+  MOST_PATHS,
   NOT_INSTALLED,
   remoteRootOf,
   type ModuleTree,
 } from '../module-tree.js';
+import { limitPassed } from '../limit-passed.js';
 import type { StepContext } from '../step.js';
 import { moduleDrift, moduleMissing, moduleUnchecked, pickedByTofu } from './in-registry.js';
 import { isPublic } from './registry.js';
@@ -118,6 +120,10 @@ export function nestedFindings(
     if (reason === NOT_INSTALLED)
       report(chain, moduleUnread, 'was not read: it is not installed, and scan fetches nothing', 'note');
     else report(chain, moduleUnread, `was not read: ${reason}`);
+  }
+  if (tree.pastLimit && (tree.unread.length > 0 || tree.modules.some(({ remote }) => remote))) {
+    const predicate = `is reached along more than ${MOST_PATHS} paths of calls. All that it calls was checked, but findings there name only the first ${MOST_PATHS}`;
+    report(tree.pastLimit, limitPassed, predicate, 'note');
   }
   return findings;
 }

@@ -8,7 +8,7 @@ import { directoryOf, joinPath } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { compareVersions } from '../../core/version.js';
 import type { Estate } from '../../estate/estate.js';
-import { installationKeyOf, installedModulesOf } from '../../estate/installed-modules.js';
+import { hasInstalledBelow, installationKeyOf, installedModulesOf } from '../../estate/installed-modules.js';
 import {
   callsOf,
   placeOf,
@@ -130,11 +130,17 @@ function usesIn(estate: Estate, view: View): Map<string, SourceUse[]> {
   const uses = new Map<string, SourceUse[]>();
   for (const workspace of estate.workspaces) {
     const installed = valueOf(installedModulesOf(estate, workspace.path));
+    const visited = new Set<Module>();
     const visit = (module: Module, above: readonly ModuleCall[]): void => {
       for (const call of above.length === 0 ? withTestCalls(module) : callsOf(module)) {
         const chain = [...above, call];
         if (call.target?.kind === 'local' && !above.includes(call)) {
-          visit(estate.moduleAt(estate.tree.realPath(joinPath(module.directory, call.target.path)), view), chain);
+          const called = estate.moduleAt(estate.tree.realPath(joinPath(module.directory, call.target.path)), view);
+          if (!installed || !hasInstalledBelow(installed, installationKeyOf(chain))) {
+            if (visited.has(called)) continue;
+            visited.add(called);
+          }
+          visit(called, chain);
         } else if (mayNameRegistry(call)) {
           const installation = installed && installationFor(call, installed.get(installationKeyOf(chain)));
           remember(uses, keysIn(estate)(call), () => []).push({ call, workspace: workspace.path, installation });

@@ -5,9 +5,8 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 // Imports point down this list.
-const LAYERS = 'cli app ui report plan steps estate apply state registry forge http engine tree hcl formats core'.split(
-  ' ',
-);
+const LAYERS =
+  'cli app ui report plan steps estate apply state hcp registry forge http engine tree hcl formats core'.split(' ');
 
 const depthOf = (path) => LAYERS.indexOf(/.*\/src\/([^/]+)\//.exec(path.replaceAll('\\', '/'))?.[1]);
 

@@ -27,7 +27,7 @@ export interface Network extends NetworkOptions {
   /** Read on first use, with a file of the estate as the migration will leave it. Throws a UsageError when tofu would reject it. */
   cliConfig(): CliConfig;
   /** The base URL of a service, from a `host` block or from the host itself. */
-  serviceUrl(host: string, service: 'providers.v1' | 'modules.v1'): Promise<Fact<URL>>;
+  serviceUrl(host: string, service: 'providers.v1' | 'modules.v1' | 'tfe.v2'): Promise<Fact<URL>>;
   /** A request that carries the host's token, if it has one. For that host's API alone, never for a download. */
   authorized(host: string): Promise<HttpRequest>;
   /** Runs `work` the first time that a key is given, and shares its result for the rest of the run. */
@@ -56,7 +56,7 @@ export function openNetwork(options: NetworkOptions): Promise<Network> {
     async serviceUrl(host, service) {
       const url = await discover(network, host, service);
       // tofu supplies a missing slash for modules. For providers it does not, and the last segment is lost.
-      if (url.kind === 'found' && service === 'modules.v1')
+      if (url.kind === 'found' && service !== 'providers.v1')
         url.value.pathname = url.value.pathname.replace(/\/?$/, '/');
       return url;
     },
@@ -109,7 +109,8 @@ async function discover(network: Network, host: string, service: string): Promis
   const reply = await network.once(`discovery ${host}`, async () =>
     network.http.json(wellKnown, await network.authorized(host)),
   );
-  if (reply.kind === 'absent') return unknown(`${host} is not a registry: ${reply.reason}`);
+  const expected = service === 'tfe.v2' ? 'HCP Terraform or Terraform Enterprise' : 'a registry';
+  if (reply.kind === 'absent') return unknown(`${host} is not ${expected}: ${reply.reason}`);
   if (reply.kind === 'unknown') return reply;
   const services = servicesSchema().parse(reply.value.json);
   return baseUrl(services[service], reply.value.url.href, `${host} does not offer ${service}`);

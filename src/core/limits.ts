@@ -2,6 +2,7 @@
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 export const MAX_STATE_BYTES = 256 * 1024 * 1024;
+export const MAX_PULLED_BYTES = 1024 * 1024 * 1024;
 export const MAX_NESTING_DEPTH = 400;
 export const MAX_YAML_TOKENS = 2_000_000;
 export const MAX_YAML_ALIASES = 10_000;

@@ -11,7 +11,9 @@ export type Engine = 'terraform' | 'tofu';
 export interface RunOptions {
   /** Laid over the session's environment. Undefined removes a variable. */
   readonly env?: NodeJS.ProcessEnv | undefined;
-  readonly input?: string | undefined;
+  readonly input?: string | Iterable<Buffer> | undefined;
+  /** Takes standard output as it comes, in place of `stdout`. Not for a command that takes the lock. */
+  readonly onOutput?: ((chunk: Buffer) => void) | undefined;
   /** The command takes the state lock, so it must be left to end by itself. */
   readonly holdsLock?: boolean | undefined;
   /** Run it even after Ctrl-C or the time-out. For the short check on a lock. */

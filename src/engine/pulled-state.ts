@@ -1,53 +1,69 @@
 // A state as `state pull` prints it.
-import type { z } from 'zod';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
-import { parseJsonAs } from '../core/json.js';
-import { lazySchema } from '../core/lazy.js';
+import { MAX_PULLED_BYTES } from '../core/limits.js';
 import { engineMessage } from './engine-message.js';
 import type { Session } from './session.js';
+import { OutlineReader, type StateOutline } from './state-outline.js';
 
-/** Resources keep the fields that are not named here, so that two states can be compared in full. */
-const stateSchema = lazySchema((z) =>
-  z.object({
-    lineage: z.string().optional(),
-    serial: z.number().default(0),
-    outputs: z.record(z.string(), z.unknown()).nullish(),
-    resources: z
-      .array(
-        z.looseObject({
-          module: z.string().optional(),
-          mode: z.string(),
-          type: z.string(),
-          name: z.string(),
-          // With provider `for_each`, OpenTofu records it on each instance instead.
-          provider: z.string().optional(),
-          instances: z.array(z.looseObject({ provider: z.string().optional() })).optional(),
-        }),
-      )
-      .nullish(),
-  }),
-);
-
-type StateResource = NonNullable<z.infer<ReturnType<typeof stateSchema>>['resources']>[number];
-
-export interface PulledState {
-  /** As the engine printed it. It holds secrets. */
-  readonly text: string;
-  readonly lineage: string;
-  readonly serial: number;
-  readonly resources: readonly StateResource[];
-  readonly outputs: Readonly<Record<string, unknown>>;
+export interface PulledState extends StateOutline {
+  /** As the engine printed it, in pieces, since joining them would take its size again. It holds secrets. */
+  readonly chunks: readonly Buffer[];
 }
 
-export async function pullState(session: Pick<Session, 'engine' | 'run'>): Promise<Fact<PulledState>> {
-  const ran = await session.run(['state', 'pull']);
+type Puller = Pick<Session, 'engine' | 'run'>;
+
+const NO_STATE = absent('No state is stored there.');
+const NEWLINE = 0x0a;
+
+async function pull(
+  session: Puller,
+  env: NodeJS.ProcessEnv | undefined,
+  keep?: (chunk: Buffer) => void,
+): Promise<Fact<StateOutline>> {
+  let reader: OutlineReader | undefined;
+  let previous = NEWLINE;
+  const onOutput = (printed: Buffer): void => {
+    // A warning, or a Terragrunt hook's output, may come first.
+    const start = reader ? 0 : Buffer.concat([Buffer.of(previous), printed]).indexOf('\n{');
+    previous = printed.at(-1) ?? previous;
+    if (start === -1) return;
+    (reader ??= new OutlineReader()).write(printed.subarray(start));
+    keep?.(printed.subarray(start));
+  };
+  const ran = await session.run(['state', 'pull'], { env, onOutput });
   if (!ran.ok) return unknown(`${session.engine} state pull failed:\n${engineMessage(ran)}`);
   // Without a state, the local backend prints nothing, and the others a skeleton with no lineage or serial.
-  const start = ran.stdout.search(/^\{/m);
-  const text = start === -1 ? '{}' : ran.stdout.slice(start);
-  const state = parseJsonAs(stateSchema(), text);
-  if (!state) return unknown(`${session.engine} state pull printed something other than a state.`);
-  const { lineage, serial, resources, outputs } = state;
-  if (!lineage || (serial === 0 && !resources?.length)) return absent('No state is stored there.');
-  return found({ text, lineage, serial, resources: resources ?? [], outputs: outputs ?? {} });
+  if (!reader) return NO_STATE;
+  const outline = reader.end();
+  if (!outline) return unknown(`${session.engine} state pull printed something other than a state.`);
+  return outline.lineage ? found(outline) : NO_STATE;
+}
+
+/** Whatever state is stored, even one that was created and never applied. Its text is not kept, so it may be of any size. */
+export function pullOutline(session: Puller, env?: NodeJS.ProcessEnv): Promise<Fact<StateOutline>> {
+  return pull(session, env);
+}
+
+/** Like `pullOutline`, with the text. */
+export async function pullStored(session: Puller, env?: NodeJS.ProcessEnv): Promise<Fact<PulledState>> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  const pulled = await pull(session, env, (chunk) => {
+    size += chunk.length;
+    if (size <= MAX_PULLED_BYTES) chunks.push(chunk);
+  });
+  if (pulled.kind !== 'found') return pulled;
+  if (size > MAX_PULLED_BYTES) return unknown(`The state is larger than the limit of ${MAX_PULLED_BYTES >> 20} MiB.`);
+  return found({ ...pulled.value, chunks });
+}
+
+/** A state that was created and never applied counts as absent. */
+export function ifApplied<State extends StateOutline>(pulled: Fact<State>): Fact<State> {
+  return pulled.kind === 'found' && pulled.value.serial === 0 && pulled.value.resources.length === 0
+    ? NO_STATE
+    : pulled;
+}
+
+export async function pullState(session: Puller): Promise<Fact<PulledState>> {
+  return ifApplied(await pullStored(session));
 }

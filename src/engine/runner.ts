@@ -150,6 +150,7 @@ class LaneRunner implements EngineRunner {
           cwd: directory,
           env: { ...env, ...options.env },
           input: options.input,
+          onOutput: options.onOutput,
           signal: options.despiteInterrupt ? AbortSignal.timeout(LOCK_CHECK_MILLISECONDS) : signal,
           neverKill: request.live === true || options.holdsLock === true,
           outputDirectory: options.holdsLock ? scratch : undefined,

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import type * as Execa from 'execa';
 import { codeOf, messageOf } from '../core/errors.js';
 import { lazyLibrary } from '../core/lazy.js';
@@ -22,7 +23,9 @@ export interface SubprocessOptions {
   readonly cwd: string;
   /** The whole environment. */
   readonly env: NodeJS.ProcessEnv;
-  readonly input?: string | undefined;
+  readonly input?: string | Iterable<Buffer> | undefined;
+  /** Takes standard output as it comes, however much there is. `stdout` is then empty. */
+  readonly onOutput?: ((chunk: Buffer) => void) | undefined;
   /** Sends one interrupt. Its reason becomes the start of `stderr`. */
   readonly signal: AbortSignal;
   /** It may be holding a state lock or writing a state, so it is waited for however long it takes. */
@@ -86,7 +89,7 @@ class OutputFile {
 
 /** Runs a program to its end. It never rejects. */
 export async function runSubprocess(options: SubprocessOptions): Promise<ProcessResult> {
-  const { program, args, cwd, env, input = '', signal, neverKill, outputDirectory } = options;
+  const { program, args, cwd, env, input = '', onOutput, signal, neverKill, outputDirectory } = options;
   const { execa } = loadExeca();
   if (signal.aborted) return failed(messageOf(signal.reason));
   // On Windows, execa would hand a program that it cannot find to cmd.exe.
@@ -112,9 +115,10 @@ export async function runSubprocess(options: SubprocessOptions): Promise<Process
       cwd,
       env,
       extendEnv: false,
-      input,
+      input: typeof input === 'string' ? input : Readable.from(input, { objectMode: false }),
       stdout: output(),
       stderr: output(),
+      buffer: { stdout: !onOutput },
       reject: false,
       stripFinalNewline: false,
       maxBuffer: MAX_STATE_BYTES,
@@ -126,6 +130,7 @@ export async function runSubprocess(options: SubprocessOptions): Promise<Process
       windowsHide: false,
     });
     pid = subprocess.pid;
+    if (onOutput) subprocess.stdout?.on('data', onOutput);
     const { exitCode, isMaxBuffer, code, ...piped } = await subprocess;
     if (pid === undefined) return notStarted(program, code);
     if (isMaxBuffer) return failed(`${program} printed more than the limit of ${MAX_STATE_BYTES / 2 ** 20} MiB.`);

@@ -13,10 +13,6 @@ export function keysRecordedIn(text: string): string[] | undefined {
   return envelope && Object.keys(envelope.meta);
 }
 
-export function isCiphertext(text: string): boolean {
-  return keysRecordedIn(text) !== undefined;
-}
-
 /**
  * - `plaintext`: the configuration allows ciphertext alone.
  * - `ciphertext`: the configuration has no key at all.

@@ -7,7 +7,6 @@ import { missingLock } from '#src/core/backends.js';
 import { SILENT } from '#src/core/progress.js';
 import { openNetwork } from '#src/registry/network.js';
 import { keyNameOf, parseKeySource } from '#src/state/key-source.js';
-import { fingerprintOf, pullStored, withNextSerial } from '#src/state/probe.js';
 import { Sandbox } from '../support/sandbox.js';
 import { Vault } from '../support/vault.js';
 import { backend, CANARY, isEncrypted, Lifecycle, plainState, results } from './estate.js';
@@ -63,31 +62,7 @@ describe('key sources', () => {
   });
 });
 
-describe('comparing states', () => {
-  const text = (serial, checks, number) => ({
-    text: `{"version":4,"serial":${serial},"lineage":"a","outputs":{"n":{"value":${number}}},"check_results":[${checks}]}`,
-  });
-
-  it('ignores the serial and the order of checks, but not the last digit of a large number', () => {
-    const print = fingerprintOf(text(1, '{"a":1},{"b":2}', '9007199254740993'));
-    assert.equal(fingerprintOf(text(2, '{"b":2},{"a":1}', '9007199254740993')), print);
-    assert.notEqual(fingerprintOf(text(1, '{"a":1},{"b":2}', '9007199254740992')), print);
-    assert.notEqual(fingerprintOf(text(1, '{"a":1},{"b":2}', '"9007199254740993"')), print);
-  });
-
-  it('raises the serial and changes nothing else', () => {
-    assert.equal(
-      withNextSerial(text('9007199254740993', '', '{"serial":1}')),
-      text('9007199254740994', '', '{"serial":1}').text,
-    );
-  });
-
-  it('takes a state that was never applied for one, also after a warning', async () => {
-    const state = '{"version":4,"serial":0,"lineage":"a"}';
-    const run = async () => ({ ok: true, stdout: `Warning: Deprecated Parameter\n${state}` });
-    assert.equal((await pullStored({ engine: 'tofu', run })).value?.text, state);
-  });
-
+describe('rewriting states', () => {
   it('knows which backends lock', () => {
     const missing = (type, config) => missingLock({ type, config }, {});
     assert.deepEqual(

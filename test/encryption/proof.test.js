@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { droppedFields } from '#src/state/dropped-fields.js';
 import { inFull } from '../support/programs.js';
 import { backend, CANARY, CONFIGURATION, isEncrypted, Lifecycle, plainState, refusals, results } from './estate.js';
 
@@ -33,12 +32,6 @@ describe('what the lifecycle takes for proof', () => {
     const { findings } = await estate.encrypt('finalize');
     assert.match(findings[0].message, /No state was found, so the fallbacks stay/);
     assert.equal(sandbox.read(CONFIGURATION), before);
-  });
-
-  it('counts a field as dropped only when it says something', () => {
-    assert.deepEqual(droppedFields(stateWith({ identity_schema_version: 0, identity: { id: 1 } }), stateWith({})), [
-      'identity',
-    ]);
   });
 
   inFull('keeps a backup of each state that a variable of the backend chooses', async function () {

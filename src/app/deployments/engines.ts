@@ -7,7 +7,7 @@ import { found, valueOf } from '../../core/fact.js';
 import { childOf, directoryOf, leavesEstate, nameOf } from '../../core/paths.js';
 import type { Progress } from '../../core/progress.js';
 import { directDriver, type Driver } from '../../engine/driver.js';
-import { pullState } from '../../engine/pulled-state.js';
+import { ifApplied, pullOutline } from '../../engine/pulled-state.js';
 import { withRunner, type EngineRunner } from '../../engine/runner.js';
 import type { SessionRequest } from '../../engine/session.js';
 import { asksForCredentials, terragruntDriver } from '../../engine/terragrunt-driver.js';
@@ -119,7 +119,7 @@ export async function listDeployments(
       const listed = await open(inDefault, { ...own, live: false, backendOnly: true }, async (session) => {
         // Every backend lists `default`, even where people only ever use the others.
         const others = session.cliWorkspaces.filter((name) => name !== DEFAULT_CLI_WORKSPACE);
-        const unused = others.length > 0 && (await pullState(session)).kind === 'absent';
+        const unused = others.length > 0 && ifApplied(await pullOutline(session)).kind === 'absent';
         return found(unused ? others : session.cliWorkspaces);
       });
       if (listed.kind === 'found') listings.set(backendKeyOf(deployment), listed.value);

@@ -10,9 +10,10 @@ import { parseJsonAs } from '../../core/json.js';
 import { lazySchema } from '../../core/lazy.js';
 import { nameOf } from '../../core/paths.js';
 import type { PulledState } from '../../engine/pulled-state.js';
+import type { StateOutline } from '../../engine/state-outline.js';
 import { droppedFields } from '../../state/dropped-fields.js';
-import { fingerprintOf } from '../../state/probe.js';
-import { sealedCopyOf, unseal, type Seal } from '../../state/sealed-copy.js';
+import { unseal, writeSealedCopy, type Seal } from '../../state/sealed-copy.js';
+import { base64Of, chunksOf, type StateText } from '../../state/state-file.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 
 const FOLDER = 'sealed';
@@ -105,38 +106,32 @@ export function saveRecord(root: string, { file, ...record }: BackupRecord): voi
   syncDirectory(directory);
 }
 
-/** The backup's bytes and what they hold, once the engine has opened them. */
+/** What the backup holds, once the engine has opened it. */
 export async function readBackup(
   root: string,
   { file }: Pick<BackupRecord, 'file'>,
   seal: Seal,
-): Promise<Fact<{ bytes: Buffer; state: PulledState }>> {
+): Promise<Fact<{ state: StateOutline }>> {
   if (!fs.lstatSync(join(root, file), { throwIfNoEntry: false })?.isFile())
     return absent(`The backup ${file} is missing.`);
-  const bytes = fs.readFileSync(join(root, file));
-  const state = await unseal(seal, ownDirectory(root, FOLDER), bytes);
+  const state = await unseal(seal, pathOf(root, file));
   return state.kind === 'found'
-    ? found({ bytes, state: state.value })
+    ? found({ state: state.value })
     : unknown(`The backup ${file} does not open.\n${state.reason}`);
 }
 
-/** Writes a state under the seal, and reads it back. */
-async function keep(root: string, file: string, state: PulledState, seal: Seal): Promise<Fact<PulledState>> {
-  const sealed = await sealedCopyOf(seal, ownDirectory(root, FOLDER), state);
-  if (sealed.kind !== 'found') return sealed;
-  writePrivate(join(root, file), sealed.value);
-  const read = await readBackup(root, { file }, seal);
-  if (read.kind !== 'found') return read;
-  return fingerprintOf(read.value.state) === fingerprintOf(state)
-    ? found(state)
-    : unknown('What was read back differs from the state.');
+function pathOf(root: string, file: string): string {
+  return join(ownDirectory(root, FOLDER), nameOf(file));
 }
 
 /** The engine encrypts nothing but states, so a file's very bytes go in as the one output of a state. */
-function stateHolding(bytes: Buffer, { lineage }: PulledState): PulledState {
-  const outputs = { original: { value: bytes.toString('base64'), type: 'string', sensitive: true } };
-  const state = { serial: 1, lineage, outputs, resources: [] };
-  return { ...state, text: JSON.stringify({ version: 4, ...state, check_results: null }) };
+function stateHolding(path: string, { lineage }: PulledState): StateText {
+  function* chunks(): Generator<Buffer> {
+    yield Buffer.from(`{"version":4,"serial":1,"lineage":${JSON.stringify(lineage)},"outputs":{"original":{"value":"`);
+    for (const text of base64Of(chunksOf(path))) yield Buffer.from(text);
+    yield Buffer.from('","type":"string","sensitive":true}},"resources":[],"check_results":null}');
+  }
+  return { serial: 1, lineage, chunks: { [Symbol.iterator]: chunks } };
 }
 
 /** Where the bytes of a local state are kept, if OpenTofu drops some of its fields. No later rewrite replaces them. */
@@ -162,13 +157,13 @@ export async function backUp(
     pending: true,
   };
   try {
-    const bytes = localStateFile === undefined ? undefined : fs.readFileSync(localStateFile);
-    const dropped = bytes ? droppedFields(bytes.toString(), state.text) : [];
-    if (bytes && dropped.length > 0) {
-      const original = await keep(root, originalOf(record.file), stateHolding(bytes, state), seal);
+    const dropped = localStateFile === undefined ? [] : droppedFields(localStateFile, state);
+    if (localStateFile !== undefined && dropped.length > 0) {
+      const path = pathOf(root, originalOf(record.file));
+      const original = await writeSealedCopy(seal, path, stateHolding(localStateFile, state));
       if (original.kind !== 'found') return original;
     }
-    const kept = await keep(root, record.file, state, seal);
+    const kept = await writeSealedCopy(seal, pathOf(root, record.file), state);
     if (kept.kind !== 'found') return kept;
     saveRecord(root, record);
     return found({ record, dropped });

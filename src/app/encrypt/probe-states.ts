@@ -14,10 +14,11 @@ import { found, valueOf } from '../../core/fact.js';
 import type { Rule } from '../../core/finding.js';
 import { atLeast } from '../../core/version.js';
 import { requireEngine } from '../../engine/programs.js';
+import { pullOutline } from '../../engine/pulled-state.js';
 import type { EngineRunner, OpenSession } from '../../engine/runner.js';
 import type { ResolvedBackend, Session } from '../../engine/session.js';
 import { deploymentsOf, distinctStates } from '../../estate/deployments/discover.js';
-import { fingerprintOf, probeResultOf, probeWithMethod, pullStored, type ProbeResult } from '../../state/probe.js';
+import { fingerprintOf, probeResultOf, probeWithMethod, type ProbeResult } from '../../state/probe.js';
 import { providersIn } from '../../state/terraform-addresses.js';
 import { isUnencrypted, keyAddress, type EncryptionKey } from '../../steps/encryption/read-block.js';
 import { OLDEST_TARGET } from '../../steps/encryption/refusals.js';
@@ -106,9 +107,9 @@ async function probeState(
     const { backend, localStateFile } = session;
     const isLimited = backendType(backend.type).sizeLimit !== undefined;
     const content =
-      record?.pending || isLimited || options.listProviders ? valueOf(await pullStored(session)) : undefined;
+      record?.pending || isLimited || options.listProviders ? valueOf(await pullOutline(session)) : undefined;
     const fingerprint = content && record?.pending ? fingerprintOf(content) : undefined;
-    const plaintextBytes = content && Buffer.byteLength(content.text);
+    const plaintextBytes = content?.size;
     const measured = { fingerprint, plaintextBytes, providers: content && providersIn(content) };
     return found({ ...(await storedFormIn(access, session)), backend, localStateFile, ...measured });
   });
@@ -142,7 +143,7 @@ async function storedFormIn(access: StateAccess, session: Session): Promise<Stor
     if (config.encryption?.state?.chain.some((method) => !isUnencrypted(method))) {
       return { result: 'unknown', reason: 'The code does not say plainly which method and key encrypt the state.' };
     }
-    const pulled = probeResultOf(await pullStored(session));
+    const pulled = probeResultOf(await pullOutline(session));
     return pulled.kind === 'opened' ? { result: 'plaintext' } : storedFormOf(access, pulled);
   }
   for (const { address = '', key } of methods.toSorted(

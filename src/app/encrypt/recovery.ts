@@ -8,11 +8,9 @@ import { withRunLock } from '../../apply/run-lock.js';
 import { nameOfState } from '../../core/deployment.js';
 import { messageOf, Refusal } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
-import { parseJsonAs } from '../../core/json.js';
-import { lazySchema } from '../../core/lazy.js';
-import { keysRecordedIn } from '../../state/ciphertext.js';
 import { fingerprintOf } from '../../state/probe.js';
 import type { Seal } from '../../state/sealed-copy.js';
+import { envelopeOf, isTruncated } from '../../state/state-file.js';
 import { keysOf, recordedName } from '../../steps/encryption/read-block.js';
 import { encryptionConfigAt } from '../../steps/encryption/workspace-config.js';
 import { pendingRecords, readBackup, recordOf, saveRecord, type BackupRecord } from './backups.js';
@@ -20,14 +18,9 @@ import { reopen, type EncryptOperation } from './operation.js';
 import type { StateProbe } from './probe-states.js';
 import { accessTo, resolvedKeyOf, sealOf } from './state-access.js';
 
-const anyObject = lazySchema((z) => z.object({}));
-
-/** Empty, or the start of a state with no end. */
 function isTorn(root: string, { stateFile }: BackupRecord): boolean {
   const path = stateFile === undefined ? undefined : join(root, stateFile);
-  if (path === undefined || !fs.statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
-  const text = fs.readFileSync(path, 'utf8');
-  return text === '' || (text.startsWith('{') && parseJsonAs(anyObject(), text) === undefined);
+  return path !== undefined && fs.statSync(path, { throwIfNoEntry: false })?.isFile() === true && isTruncated(path);
 }
 
 /**
@@ -60,7 +53,7 @@ export async function restoreIfTorn(root: string, record: BackupRecord, seal: Se
   if (backup.value.state.lineage !== lineage) throw refusal(`The backup ${file} is of another state.`);
   try {
     const path = pathToRestore(root, stateFile);
-    stage(path, { bytes: backup.value.bytes, mode: fs.statSync(path).mode & 0o777, link: false });
+    stage(path, { bytes: fs.readFileSync(join(root, file)), mode: fs.statSync(path).mode & 0o777, link: false });
     commitStaged(path);
     syncDirectory(dirname(path));
   } catch (error) {
@@ -75,7 +68,7 @@ async function sealOfBackup(operation: EncryptOperation, { workspace, file }: Ba
   const config = encryptionConfigAt(estate, workspace);
   const path = join(snapshot.root, file);
   if (!config || !fs.statSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
-  const recorded = keysRecordedIn(fs.readFileSync(path, 'utf8')) ?? [];
+  const recorded = Object.keys(envelopeOf(path)?.meta ?? {});
   const access = await accessTo(operation, config);
   const resolved = resolvedKeyOf(
     access,

@@ -4,18 +4,12 @@ import { nameOfState } from '../../core/deployment.js';
 import { found, unknown, type Fact } from '../../core/fact.js';
 import { listOf } from '../../core/prose.js';
 import { engineMessage } from '../../engine/engine-message.js';
-import type { PulledState } from '../../engine/pulled-state.js';
+import { pullOutline, pullStored } from '../../engine/pulled-state.js';
 import type { Session } from '../../engine/session.js';
+import type { StateOutline } from '../../engine/state-outline.js';
 import { wavesOf } from '../../plan/waves.js';
 import { deliveredEnvironment } from '../../state/key-environment.js';
-import {
-  fingerprintOf,
-  probeResultOf,
-  probeWithMethod,
-  pullStored,
-  withNextSerial,
-  type ProbeResult,
-} from '../../state/probe.js';
+import { fingerprintOf, probeResultOf, probeWithMethod, withNextSerial, type ProbeResult } from '../../state/probe.js';
 import { encrypts, keysOf } from '../../steps/encryption/read-block.js';
 import { stateReadersOf } from '../../steps/encryption/state-readers.js';
 import { withEngines } from '../deployments/engines.js';
@@ -148,12 +142,12 @@ async function storedAsWanted({ config, resolvedKeys }: StateAccess, session: Se
   const methodChain = config.encryption?.state;
   const probed = await probeWithMethod(session, resolvedKeys, methodChain?.chain.find(({ key }) => key)?.address ?? '');
   if (encrypts(methodChain)) return probed;
-  if (probed.kind === 'plaintext') return probeResultOf(await pullStored(session));
+  if (probed.kind === 'plaintext') return probeResultOf(await pullOutline(session));
   return probed.kind === 'opened' ? { kind: 'other-key' } : probed;
 }
 
 /** When our push was turned away, whoever wrote instead may have changed the content as well as the form. */
-function sameContent(after: PulledState, before: PulledState, pushed: boolean): boolean {
+function sameContent(after: StateOutline, before: StateOutline, pushed: boolean): boolean {
   return pushed
     ? after.serial > before.serial && fingerprintOf(after) === fingerprintOf(before)
     : after.lineage === before.lineage;

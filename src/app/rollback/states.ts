@@ -111,7 +111,7 @@ export async function inspectStates(
 function backUp(root: string, folder: string, { deployment, localStateFile }: Session, state: PulledState): string {
   const label = `${deployment.workspace}-${deployment.cliWorkspace}`.replace(/[^\w-]+/g, '_').slice(-100);
   const name = `${label}-${sha256(Buffer.from(stateKeyOf(deployment))).slice(0, 8)}.tfstate`;
-  const bytes = localStateFile === undefined ? Buffer.from(state.text) : fs.readFileSync(localStateFile);
+  const bytes = localStateFile === undefined ? Buffer.concat(state.chunks) : fs.readFileSync(localStateFile);
   const directory = ownDirectory(root, STATE_BACKUPS, folder);
   writePrivate(join(directory, name), bytes);
   syncDirectory(directory);

@@ -9,7 +9,7 @@ import { parseNative } from '../../hcl/native.js';
 import { blocksOf, stringAttribute } from '../../hcl/query.js';
 import { variableArguments, type Engine } from '../driver.js';
 import { engineMessage, valuesIn } from '../engine-message.js';
-import { pullState } from '../pulled-state.js';
+import { ifApplied, pullOutline } from '../pulled-state.js';
 import type { Session } from '../session.js';
 import type { PlanArguments } from './arguments.js';
 import { planSchema, priorResourcesOf, summarize, type PlanJson, type PlanSummary } from './summary.js';
@@ -39,7 +39,7 @@ export async function observe(session: Session, { forBoth, forTofu }: PlanArgume
   if (!plan) return unknown(`${engine} show printed no plan in a format that we know.`);
   if (plan.errored) return unknown(`${engine} could not finish its plan.`);
 
-  const pulled = await pullState(session);
+  const pulled = ifApplied(await pullOutline(session));
   if (pulled.kind === 'unknown') return pulled;
   const stored = valueOf(pulled);
   const isEmpty = !stored?.resources.length && Object.keys(stored?.outputs ?? {}).length === 0;

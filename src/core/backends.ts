@@ -49,6 +49,12 @@ export interface BackendType {
   readonly readsEnvironment?: true;
   /** Parts of argument names that mark a secret, beside the usual words such as `password` and `token`. */
   readonly secretArguments?: readonly string[];
+  /** It stores one state, so it has no CLI workspace but the default one. */
+  readonly hasNoWorkspaces?: true;
+  /** Arguments that only a writer needs. `move-state` leaves them out of a `terraform_remote_state`. */
+  readonly writerArguments?: readonly string[];
+  /** Arguments that Terraform 1.5 rejects. */
+  readonly sinceTerraform16?: readonly string[];
   /** The environment variables that `doctor` looks for. With `cloud`, it warns when it finds no credentials. */
   readonly credentials?: {
     readonly variables: RegExp;
@@ -163,6 +169,11 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
         isDefault ? argument('key') : joined(argument('workspace_key_prefix'), cliWorkspace, argument('key')),
       ],
       secretArguments: ['customer_key'],
+      writerArguments: ['use_lockfile', 'dynamodb_table', 'encrypt', 'kms_key_id', 'acl', 'skip_s3_checksum'],
+      sinceTerraform16: [
+        ...['endpoints', 'use_path_style', 'assume_role', 'assume_role_with_web_identity', 'allowed_account_ids'],
+        ...['forbidden_account_ids', 'skip_requesting_account_id', 'shared_config_files', 'shared_credentials_files'],
+      ],
       serverArguments: ['endpoint', 'endpoints', 'workspace_key_prefix'],
       storedAs: ([bucket = '', key]) => [bucket, key],
       credentials: {
@@ -338,6 +349,8 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
       readsEnvironment: true,
       writeProbe: 'Its address names one state, and only the server knows what another address would mean.',
       secretArguments: ['headers', '_key_pem'],
+      hasNoWorkspaces: true,
+      writerArguments: ['update_method', 'lock_address', 'lock_method', 'unlock_address', 'unlock_method'],
       credentials: { variables: /^TF_HTTP_(USERNAME|PASSWORD)$/ },
       missingLock: (settings, env) => (settings.lock_address || env.TF_HTTP_LOCK_ADDRESS ? undefined : 'lock_address'),
     },

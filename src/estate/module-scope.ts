@@ -159,7 +159,7 @@ const environmentVariablesOf = memoize((estate: Estate) => {
   return variables;
 });
 
-function isSetByPipeline(estate: Estate, workspace: string, name: string): boolean {
+export function isSetByPipeline(estate: Estate, workspace: string, name: string): boolean {
   return environmentVariablesOf(estate).get(name)?.has(workspace) === true;
 }
 

@@ -17,6 +17,8 @@ export interface PlanInput extends Omit<PassInput, 'moving' | 'unused' | 'stayin
   readonly findingsOnly?: boolean;
   /** What `stillOnTerraform` says of all workspaces, from a caller that plans many selections of one estate. */
   readonly onTerraform?: ReadonlySet<string> | undefined;
+  /** Selected workspaces whose engine the steps do not change. Those on Terraform stay there. */
+  readonly keepsEngine?: (path: string) => boolean;
 }
 
 /**
@@ -27,7 +29,7 @@ export async function makePlan(input: PlanInput): Promise<Plan> {
   const { estate, settings, selects } = input;
   let moving = estate.workspaces.filter(({ path }) => selects(path));
   let unused = estate.directories.filter((path) => estate.readersOf(path).length === 0 && selects(path));
-  const unselected = estate.workspaces.filter(({ path }) => !selects(path));
+  const unselected = estate.workspaces.filter(({ path }) => !selects(path) || input.keepsEngine?.(path));
   const onTerraform = input.onTerraform ?? (await stillOnTerraform(input, unselected));
   const engines = await enginesOf(input);
   const reportOn = (path: string): EngineReport => engines.get(path) ?? UNTOUCHED;

@@ -1,0 +1,181 @@
+// The file changes of `move-state`, and what each state's deployment is afterwards.
+import { readFileSync } from 'node:fs';
+import { groupsOf, memoize } from '../../core/collections.js';
+import { DEFAULT_CLI_WORKSPACE } from '../../core/deployment.js';
+import { codeOf, messageOf, UsageError } from '../../core/errors.js';
+import type { Settings } from '../../core/settings.js';
+import { backendOf } from '../../estate/backend.js';
+import type { Estate } from '../../estate/estate.js';
+import type { FactStore } from '../../plan/facts.js';
+import type { Plan } from '../../plan/plan.js';
+import { makePlan } from '../../plan/planner.js';
+import { recordMove } from '../../plan/record-move.js';
+import { MIGRATION_STEPS } from '../../steps/index.js';
+import { parseDestination, type Destination } from '../../steps/move-state/destination.js';
+import { moveSteps } from '../../steps/move-state/index.js';
+import { layOut, type EstateState, type Layout, type StateMove } from '../../steps/move-state/layout.js';
+import type { Step, StepContext } from '../../steps/step.js';
+import { decode } from '../../tree/text-file.js';
+import type { Tree } from '../../tree/tree.js';
+import { selectionOf, type OpenedEstate } from '../open-estate.js';
+
+export type { Destination, EstateState, StateMove };
+
+/** Reads and checks the file given to `--to`. */
+export function readDestination(file: string): Destination {
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(file);
+  } catch (error) {
+    const cause = { ENOENT: 'it does not exist', EISDIR: 'it is a directory' }[codeOf(error) ?? ''] ?? messageOf(error);
+    throw new UsageError(`--to: ${file} cannot be read: ${cause}. Give a file that holds the new backend block.`);
+  }
+  const decoded = decode(file, bytes, 0);
+  if (decoded.kind !== 'found') throw new UsageError(`--to: ${file} cannot be read: ${decoded.reason}.`);
+  return parseDestination(file, decoded.value.text);
+}
+
+export interface MoveRequest {
+  readonly destination: Destination;
+  /**
+   * Every deployment of the estate, selected or not, with its HCP workspace where that was read. Those that stay are
+   * needed too: their variables say which states they read, and their addresses are taken.
+   */
+  readonly states: readonly EstateState[];
+  /** The workspaces to move. By default, those of `--include` and `--exclude`. Narrow it to plan again for a subset. */
+  readonly selects?: (path: string) => boolean;
+  /** Adds the encryption step, with `settings.key`. */
+  readonly encrypts?: boolean;
+}
+
+export interface MovePlan {
+  /** Its `ready` workspaces move. Its changes may also touch readers that do not. */
+  readonly plan: Plan;
+  /** One for each given deployment of a `ready` workspace. */
+  readonly moves: readonly StateMove[];
+  /** The same for the `blocked` workspaces, whose findings say why. */
+  readonly held: readonly StateMove[];
+  /** Selected workspaces that are at the destination already. They are `skipped` in the plan. */
+  readonly arrived: readonly string[];
+  /**
+   * Every `ready` workspace, in groups that cannot be parted: one reader or one file serves them all. All states of a
+   * workspace move together too.
+   */
+  readonly together: readonly (readonly string[])[];
+  /** The `ready` workspaces that leave HCP, and so run on OpenTofu afterwards. The others keep their engine. */
+  readonly migrated: ReadonlySet<string>;
+  /** The estate and the settings once the plan is written. */
+  readonly after: Pick<OpenedEstate, 'estate' | 'settings'>;
+}
+
+/**
+ * The `tfe` provider stays in `required_providers` and in the lock file when its last reader goes, since `init` wants it
+ * for as long as the state names it. So a state is pushed as it is.
+ */
+export async function planMove(opened: OpenedEstate, facts: FactStore, request: MoveRequest): Promise<MovePlan> {
+  const { destination, states, selects = selectionOf(opened.settings), encrypts = false } = request;
+  const { snapshot, settings } = opened;
+  const estate = withCurrentBackends(opened.estate);
+  const hosted = new Set(states.flatMap(({ deployment, hcp }) => (hcp ? [deployment.workspace] : [])));
+  const layout = layOut({ estate, destination, states, selects, usesName: () => true });
+
+  const wanted = new Set<string>([...settings.steps, 'clean-up', 'guard']);
+  const migration = [...MIGRATION_STEPS, recordMove].flatMap((step) => {
+    if (step.name === 'encryption') return encrypts ? [afterMove(step, layout, () => true)] : [];
+    return wanted.has(step.name) || step === recordMove ? [afterMove(step, layout, (path) => hosted.has(path))] : [];
+  });
+  const plan = await makePlan({
+    snapshot,
+    estate,
+    settings,
+    facts,
+    steps: [...moveSteps(layout), ...migration],
+    skipped: [],
+    selects: (path) => layout.moves.has(path),
+    keepsEngine: (path) => !hosted.has(path),
+  });
+  const pathsWith = (status: string): string[] =>
+    plan.workspaces.flatMap((each) => (each.status === status ? [each.path] : []));
+  const movesOf = (paths: readonly string[]): StateMove[] =>
+    paths.flatMap((path) => layout.moves.get(path)?.states ?? []);
+  const ready = pathsWith('ready');
+  return {
+    plan,
+    moves: movesOf(ready),
+    held: movesOf(pathsWith('blocked')),
+    arrived: layout.arrived,
+    together: groupsAmong(ready, plan),
+    migrated: new Set(ready.filter((path) => hosted.has(path))),
+    after: { estate: estate.over(plan.overlay), settings: settingsAfter(settings, layout, ready) },
+  };
+}
+
+/** An estate's workspaces are found once, and no other command changes a backend's type. */
+function withCurrentBackends(original: Estate): Estate {
+  const over = memoize((tree: Tree): Estate => {
+    const edited = original.over(tree);
+    const workspaces = edited.workspaces.map((workspace) => {
+      const backend =
+        workspace.kind === 'terraform' ? backendOf(edited.moduleAt(workspace.path, 'tofu'))?.type : workspace.backend;
+      return backend === workspace.backend ? workspace : { ...workspace, backend };
+    });
+    return { ...edited, workspaces, over };
+  });
+  return { ...original, over };
+}
+
+function settingsAfter(settings: Settings, { moves }: Layout, moving: readonly string[]): Settings {
+  const declared = moving
+    .flatMap((path) => moves.get(path)?.states ?? [])
+    .map(({ after: { workspace, cliWorkspace, backendConfig, varFiles } }) => ({
+      workspace,
+      cliWorkspace: cliWorkspace === DEFAULT_CLI_WORKSPACE ? undefined : cliWorkspace,
+      backendConfig,
+      varFiles,
+    }));
+  const others = settings.deployments.filter(({ workspace }) => !moving.includes(workspace));
+  return { ...settings, deployments: [...others, ...declared] };
+}
+
+/** A step of the migration, for some of the workspaces that move, which it sees on their new backend. */
+function afterMove(step: Step, layout: Layout, concerns: (path: string) => boolean): Step {
+  const narrowed = memoize((context: StepContext): StepContext => {
+    const { estate, original, settings } = context;
+    const all = context.moving.map(({ path }) => path);
+    const paths = new Set(all.filter(concerns));
+    const others = new Set(all.filter((path) => !paths.has(path) && context.stays(path)));
+    return {
+      ...context,
+      settings: settingsAfter(settings, layout, all),
+      moving: estate.workspaces.filter(({ path }) => paths.has(path)),
+      directories: context.directories.filter((path) => original.readersOf(path).some((reader) => paths.has(reader))),
+      isOnOpenTofu: (path) => !others.has(path) && context.isOnOpenTofu(path),
+    };
+  });
+  return {
+    ...step,
+    run(outer) {
+      const context = narrowed(outer);
+      if (context.moving.length === 0) return { findings: [] };
+      const paths = new Set(context.moving.map(({ path }) => path));
+      const result = step.run(context);
+      const findings = result.findings.filter(({ workspaces, file }) => {
+        const concerned = workspaces ?? context.original.readersOf(file);
+        return concerned.length === 0 || concerned.some((path) => paths.has(path));
+      });
+      return { ...result, findings };
+    },
+  };
+}
+
+function groupsAmong(ready: readonly string[], { findings }: Plan): string[][] {
+  const leaders = new Map(ready.map((path) => [path, path]));
+  for (const { outcome, severity, fix, step, workspaces } of findings) {
+    const binds = outcome === 'fixed' && severity === 'error' && (step === 'move-state' || !fix?.bothEngines);
+    const joined = new Set(binds ? workspaces.flatMap((path) => leaders.get(path) ?? []) : []);
+    const [leader] = joined;
+    if (leader === undefined || joined.size === 1) continue;
+    for (const [path, old] of leaders) if (joined.has(old)) leaders.set(path, leader);
+  }
+  return groupsOf(ready, (path) => leaders.get(path));
+}

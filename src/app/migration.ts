@@ -2,6 +2,7 @@
 import { applyChanges, refuseStalePlan } from '../apply/apply.js';
 import { isInterrupted, readJournals } from '../apply/journal.js';
 import { finishInterrupted } from '../apply/rollback.js';
+import { backendType } from '../core/backends.js';
 import { sortedUnique } from '../core/collections.js';
 import { Refusal } from '../core/errors.js';
 import { nameOf } from '../core/paths.js';
@@ -29,12 +30,20 @@ import { selectionOf, type OpenedEstate } from './open-estate.js';
 
 /** Opens the network for `use`. Plans that share the store make each look-up once. */
 export async function withFacts<T>(
-  { snapshot, settings, invocation }: OpenedEstate,
+  opened: OpenedEstate,
   progress: Progress,
   use: (facts: FactStore) => Promise<T>,
 ): Promise<T> {
+  const { snapshot, settings, invocation } = opened;
+  const ownHost = mayUseHcp(opened) ? (await import('./hcp/workspaces.js')).soleHostOf(opened) : undefined;
   const { openNetwork } = await import('../registry/network.js');
-  const network = await openNetwork({ root: snapshot.root, env: invocation.env, offline: settings.offline, progress });
+  const network = await openNetwork({
+    root: snapshot.root,
+    env: invocation.env,
+    offline: settings.offline,
+    progress,
+    ownHost,
+  });
   try {
     return await use(new FactStore(network));
   } finally {
@@ -50,13 +59,25 @@ function inputOf({ snapshot, estate, settings }: Omit<OpenedEstate, 'invocation'
 }
 
 /** Without `facts`, nothing is looked up. */
-export function planMigration(
+export async function planMigration(
   opened: OpenedEstate,
   facts = new FactStore(),
   selects = selectionOf(opened.settings),
   onTerraform?: ReadonlySet<string>,
 ): Promise<Plan> {
-  return makePlan({ ...inputOf(opened, facts), selects, onTerraform });
+  const input = { ...inputOf(opened, facts), selects, onTerraform };
+  if (!facts.available || !opened.settings.steps.includes('compat') || !mayUseHcp(opened)) return makePlan(input);
+  const { planWithHcp } = await import('./hcp/listing.js');
+  return planWithHcp(opened, facts, selects, (hosted) => makePlan({ ...input, hosted }));
+}
+
+/** The same files, for a caller that reports no warnings, and so need not wait for HCP. */
+export function planFiles(opened: OpenedEstate, facts: FactStore, selects: (path: string) => boolean): Promise<Plan> {
+  return makePlan({ ...inputOf(opened, facts), selects });
+}
+
+function mayUseHcp({ estate, invocation }: OpenedEstate): boolean {
+  return !!invocation.env.TF_CLOUD_ORGANIZATION || estate.workspaces.some(({ backend }) => backendType(backend).hosted);
 }
 
 /** The findings alone, with no look-up and no change. */

@@ -1,5 +1,7 @@
 export const TERRAFORM_REGISTRY = 'registry.terraform.io';
 export const OPENTOFU_REGISTRY = 'registry.opentofu.org';
+/** In an address, it stands for the host of the `cloud` block or the `remote` backend. */
+export const LOCAL_REGISTRY = 'localterraform.com';
 
 export interface ProviderAddress {
   readonly host: string;

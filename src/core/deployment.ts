@@ -1,4 +1,5 @@
 import { BACKENDS } from './backends.js';
+import type { HcpWorkspace } from './hcp.js';
 import { maskSecrets } from './secrets.js';
 
 export const DEFAULT_CLI_WORKSPACE = 'default';
@@ -29,6 +30,8 @@ export interface Deployment {
   /** The file in which it was found, or `engine` for a CLI workspace that only the backend knows. */
   readonly origin: string;
   readonly doubt?: Doubt | undefined;
+  /** Where HCP keeps its state, once the API has been asked. It holds the values of variables. */
+  readonly hcp?: HcpWorkspace | undefined;
 }
 
 const SECRET_WORDS = [

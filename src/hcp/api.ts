@@ -48,6 +48,17 @@ export function tokenVariableOf(host: string): string {
   return `TF_TOKEN_${host.replaceAll('-', '__').replaceAll('.', '_')}`;
 }
 
+/** Discovery may name any address, and a token goes only to its own host, or where the user's `host` block says. */
+export async function apiAddressOf(network: Network, host: string): Promise<Fact<URL>> {
+  const base = await network.serviceUrl(host, 'tfe.v2');
+  if (base.kind !== 'found') return unknown(base.reason);
+  const isOwn = base.value.origin === `https://${host.replace(/^[^:]+/, (name) => domainToASCII(name))}`;
+  if (isOwn || network.cliConfig().hosts.has(host)) return base;
+  return unknown(
+    `${host} says that its API is at ${base.value.origin}, and its token goes to no other host; if that is right, name the address as "tfe.v2" in a host block of the CLI configuration`,
+  );
+}
+
 export type Query = Readonly<Record<string, string>>;
 
 export class HcpApi {
@@ -72,15 +83,8 @@ export class HcpApi {
         return unknown(`there is no token for ${host}; run "terraform login ${host}", or set ${tokenVariableOf(host)}`);
       if (!/^[ -~]+$/.test(credentials.authorization ?? ''))
         return unknown(`the token for ${host} has a line break or another character that no token has; copy it again`);
-      const base = await network.serviceUrl(host, 'tfe.v2');
-      if (base.kind !== 'found') return unknown(base.reason);
-      const isOwn = base.value.origin === `https://${host.replace(/^[^:]+/, domainToASCII)}`;
-      if (!isOwn && !network.cliConfig().hosts.has(host)) {
-        return unknown(
-          `${host} says that its API is at ${base.value.origin}, and its token goes to no other host; if that is right, name the address as "tfe.v2" in a host block of the CLI configuration`,
-        );
-      }
-      return found(new HcpApi(network.http, host, base.value, credentials));
+      const base = await apiAddressOf(network, host);
+      return base.kind === 'found' ? found(new HcpApi(network.http, host, base.value, credentials)) : base;
     } catch (error) {
       return unknown(reasonOf(error));
     }

@@ -18,7 +18,7 @@ import type { FactStore } from './facts.js';
 import { outcomeDecider } from './outcome.js';
 import type { PlannedFinding, WorkspaceRunner } from './plan.js';
 
-export interface PassInput {
+export interface PassInput extends Pick<StepContext, 'hosted' | 'leavesHcp'> {
   readonly snapshot: Snapshot;
   readonly estate: Estate;
   readonly settings: Settings;
@@ -68,6 +68,8 @@ export async function runPass(input: PassInput): Promise<Pass> {
     isOnOpenTofu: (workspace) => moves.has(workspace) || input.engines?.get(workspace)?.engine === 'opentofu',
     isPartial: input.isPartial ?? false,
     runners: [],
+    hosted: input.hosted,
+    leavesHcp: input.leavesHcp,
     outcomeOf: (finding) => decide(atOrigin(context.estate, finding), overlay).outcome,
   };
 

@@ -7,6 +7,7 @@ import type { PinnedVersion, RunnerPlace } from '../steps/step.js';
 import type { FileChange } from '../tree/change.js';
 import type { Overlay } from '../tree/overlay.js';
 import type { EngineEvidence, WorkspaceEngine } from './engines.js';
+import type { HcpResult } from './result.js';
 
 export interface PlannedFinding extends Finding {
   readonly step: string;
@@ -37,6 +38,7 @@ export interface PlannedWorkspace extends Workspace {
   readonly unconfirmed: readonly { readonly rule: string; readonly file: string }[];
   /** A guard stops Terraform there, once the plan is written. */
   readonly guarded?: true;
+  readonly hcp?: readonly HcpResult[];
 }
 
 export interface PlannedChange extends FileChange {

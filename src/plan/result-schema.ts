@@ -13,6 +13,59 @@ const target = text('The OpenTofu version being moved to.');
 const targetOrigin = z.enum(['flag', 'config', 'installed', 'default']);
 const run = text("The journal's id, when files were written.").optional();
 
+const hcpWorkspace = z.looseObject({
+  cliWorkspace: z.string(),
+  selectedBy: z.enum(['name', 'tags', 'prefix', 'vcs']).describe('With vcs, no block names it, but a VCS link does.'),
+  reason: text('Why it could not be read. The fields below are then absent.').optional(),
+  host: z.string().optional(),
+  organization: z.string().optional(),
+  name: z.string().optional(),
+  id: z.string().optional(),
+  project: z.string().optional(),
+  tags: z.array(z.string()).optional(),
+  terraformWorkspace: text('The value of terraform.workspace in its runs.').optional(),
+  executionMode: z.enum(['remote', 'agent', 'local', 'unknown']).optional(),
+  terraformVersion: z.string().optional(),
+  workingDirectory: z.string().optional(),
+  vcs: z
+    .looseObject({ identifier: z.string(), branch: z.string().optional(), triggerPatterns: z.array(z.string()) })
+    .optional(),
+  autoApply: z.boolean().optional(),
+  autoDestroy: z.looseObject({ at: z.string().optional(), afterInactivity: z.string().optional() }).optional(),
+  lock: z
+    .looseObject({
+      holder: z.looseObject({ kind: z.enum(['user', 'team', 'run']), id: z.string() }).optional(),
+      reason: z.string().optional(),
+    })
+    .optional(),
+  holdYourOwnKey: z.boolean().optional(),
+  queuedRuns: z.array(z.looseObject({ id: z.string(), status: z.string() })).optional(),
+  variables: z
+    .array(
+      z.looseObject({
+        key: z.string(),
+        category: z.enum(['terraform', 'env']),
+        hcl: z.boolean(),
+        sensitive: z.boolean(),
+        set: text("The variable set that it comes from. Absent for the workspace's own.").optional(),
+        priority: z.boolean(),
+        overrides: z.array(z.string().nullable()).describe("The sets that lose to it; null is the workspace's own."),
+      }),
+    )
+    .describe('Those that win, without their values.')
+    .optional(),
+  policies: z.array(z.looseObject({ name: z.string(), kind: z.string() })).optional(),
+  runTasks: z.array(z.looseObject({ name: z.string(), enforcement: z.string().optional() })).optional(),
+  inboundTriggers: texts('The HCP workspaces after which it runs.').optional(),
+  outboundTriggers: texts('The HCP workspaces that run after it.').optional(),
+  sharedWith: z.enum(['organization', 'project']).describe('Who may read its state, beside consumers.').optional(),
+  consumers: texts('The HCP workspaces that may read its state.').optional(),
+  unread: z
+    .array(z.looseObject({ part: z.string(), reason: z.string() }))
+    .describe('The fields that are absent because they could not be read.')
+    .optional(),
+});
+
 const workspace = z.looseObject({
   estate,
   path: z.string(),
@@ -64,6 +117,7 @@ const workspace = z.looseObject({
     .array(z.looseObject({ rule: z.string(), file: z.string() }))
     .describe('The findings that say what could not be shown about it. Empty when all was shown.')
     .optional(),
+  hcp: z.array(hcpWorkspace).describe('From migrate and batch: the HCP workspaces that keep its states.').optional(),
   guarded: z.literal(true).describe('A guard stops Terraform there, once the changes are written.').optional(),
   unrecorded: z
     .literal(true)
@@ -159,6 +213,7 @@ const deployment = z.looseObject({
     .optional(),
   reason: text("Without result, what the estate's files leave open.").optional(),
   origin: text('The file that tells of it.').optional(),
+  hcpWorkspace: text('From verify: the HCP workspace that keeps its state, as ORGANIZATION/NAME.').optional(),
   detail: text("The engine's own message.").optional(),
   claim: z.enum(['same-plan', 'empty-plan']).describe('With empty-plan, OpenTofu alone was asked.').optional(),
   pending: texts('The addresses with changes that both engines plan.').optional(),

@@ -23,6 +23,7 @@ export type DependencyResult = Result['dependencies'][number];
 export type DeploymentResult = Result['deployments'][number];
 export type PullRequestResult = NonNullable<Result['pullRequests']>[number];
 export type CheckoutResult = NonNullable<Result['checkouts']>[number];
+export type HcpResult = NonNullable<WorkspaceResult['hcp']>[number];
 export type RuleResult = Result['rules'][number];
 /** `index` counts from 1. */
 export type Shard = NonNullable<Result['shard']>;

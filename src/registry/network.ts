@@ -1,3 +1,4 @@
+import { LOCAL_REGISTRY } from '../core/addresses.js';
 import { remember } from '../core/collections.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import { lazySchema } from '../core/lazy.js';
@@ -17,6 +18,8 @@ export interface NetworkOptions {
   readonly env: NodeJS.ProcessEnv;
   readonly offline: boolean;
   readonly progress: Progress;
+  /** What `localterraform.com` stands for. */
+  readonly ownHost?: string | undefined;
 }
 
 /** What look-ups share for the length of a run. */
@@ -48,13 +51,15 @@ export function openNetwork(options: NetworkOptions): Promise<Network> {
   let policy: HttpPolicy | undefined;
   const cliConfig = (): CliConfig => (config ??= configAfterMigration(options));
   const http = new Http({ env, offline, policy: () => (policy ??= policyOf(cliConfig(), env)) });
+  const real = (host: string): string =>
+    host === LOCAL_REGISTRY && !cliConfig().hosts.has(host) ? (options.ownHost ?? host) : host;
   const network: Network = {
     ...options,
     http,
     cache: new Cache(cacheDirectoryOf(env)),
     cliConfig,
     async serviceUrl(host, service) {
-      const url = await discover(network, host, service);
+      const url = await discover(network, real(host), service);
       // tofu supplies a missing slash for modules. For providers it does not, and the last segment is lost.
       if (url.kind === 'found' && service !== 'providers.v1')
         url.value.pathname = url.value.pathname.replace(/\/?$/, '/');
@@ -62,7 +67,8 @@ export function openNetwork(options: NetworkOptions): Promise<Network> {
     },
     authorized: (host) =>
       network.once(`token ${host}`, async () => {
-        const token = cliConfig().tokens.get(host)?.value ?? (await tokenFromHelper(cliConfig(), host, env));
+        const token =
+          cliConfig().tokens.get(real(host))?.value ?? (await tokenFromHelper(cliConfig(), real(host), env));
         return token ? { credentials: { authorization: `Bearer ${token.trim()}` } } : {};
       }),
     once: <T>(key: string, work: () => Promise<T>) => remember(started, key, work) as Promise<T>,
@@ -106,6 +112,10 @@ async function discover(network: Network, host: string, service: string): Promis
       `the host block for ${host} in ${block.file} gives no URL for ${service}`,
     );
   }
+  if (host === LOCAL_REGISTRY)
+    return unknown(
+      `${host} stands for the host of a cloud block or remote backend, and the estate names none or several`,
+    );
   const reply = await network.once(`discovery ${host}`, async () =>
     network.http.json(wellKnown, await network.authorized(host)),
   );

@@ -98,6 +98,7 @@ const WEIGHTS: Partial<Record<string, number>> = {
   deployments: 4,
   closing: 4,
   confirm: 3,
+  hcp: 3,
   'one-way': 3,
   manual: 2,
   leftovers: 2,

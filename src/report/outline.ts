@@ -8,7 +8,9 @@ import { deploymentBlocks } from './deployments.js';
 import { paragraph, type Report, type ReportBlock, type Section, type Suggestion, type Verdict } from './document.js';
 import { fleetSection } from './fleet.js';
 import { causeOf, countCauses, groupFindings, isOffline, type Aspect } from './groups.js';
+import { hcpBlocks } from './hcp.js';
 import { keyDeliveryBlocks } from './key-delivery.js';
+import { pathIn, workspacesOf } from './names.js';
 import { requestsOutline } from './pull-requests.js';
 import { inventory, notMovingTable, totalsTable, versionsTable, wavesTable } from './tables.js';
 import {
@@ -108,6 +110,7 @@ export function outlineOf(result: Result, path = '.'): Report {
       blocks:
         toConfirm.size > 0 ? [...listed(on('confirm')), ...howToConfirm(on('confirm')), ...guardAdvice(result)] : [],
     },
+    { id: 'hcp', title: 'What is in HCP Terraform?', blocks: applied ? [] : hcpBlocks(result) },
     {
       id: 'changes',
       title: applied ? 'What changed?' : scan ? 'What will migrate fix?' : 'What will change?',
@@ -276,6 +279,15 @@ function nextSteps(result: Result, { reason }: Verdict, path: string): Suggestio
         ? repeated(result, path, ['--offline'], ...online, '--dry-run')
         : commandLine(result.command, path, ...target, ...online, '--dry-run'),
       purpose: 'looks up what --offline left unchecked',
+    });
+  }
+  const hosted = new Set(result.workspaces.flatMap((each) => (each.hcp ? pathIn(each, each.path) : [])));
+  const isRemote = (found: FindingResult): boolean =>
+    found.rule === 'remote-execution' && workspacesOf(found).some((each) => hosted.has(each));
+  if (findings.some(isRemote)) {
+    steps.push({
+      command: commandLine('move-state', estates ? 'ESTATE' : path, ...target, '--to', 'BACKEND_FILE', '--dry-run'),
+      purpose: 'shows how to leave HCP, which would go on running Terraform',
     });
   }
   if (!applied && changes.length > 0) {

@@ -32,7 +32,7 @@ const RESERVE = 8000;
 const LIST_LENGTHS = [500, 100, 25, 10, 3, 1];
 const MOST_INCLUDES = 20;
 /** The request shows its own diff, and the others are replaced here. */
-const LEFT_OUT = ['verdict', 'inventory', 'deployments', 'diffs', 'undo', 'closing', 'notes'];
+const LEFT_OUT = ['verdict', 'inventory', 'hcp', 'deployments', 'diffs', 'undo', 'closing', 'notes'];
 
 export function isOwnBody(body: string): boolean {
   return body.includes(MARKER);

@@ -1,5 +1,6 @@
 import type { Fact } from '../core/fact.js';
 import type { Finding, Outcome, Rule } from '../core/finding.js';
+import type { HostedDeployment } from '../core/hcp.js';
 import type { Settings } from '../core/settings.js';
 import type { Estate } from '../estate/estate.js';
 import type { View } from '../estate/module.js';
@@ -37,6 +38,10 @@ export interface StepContext {
   readonly isPartial: boolean;
   /** What the steps before this one found to run each workspace. */
   readonly runners: readonly RunnerPlace[];
+  /** What HCP says of the selected workspaces. Undefined when it was not asked. */
+  readonly hosted?: readonly HostedDeployment[] | undefined;
+  /** Whether this run takes a workspace out of HCP, so that it does not matter who runs it there. */
+  readonly leavesHcp?: ((workspace: string) => boolean) | undefined;
   /** What the planner will do with a finding. Only a step whose fixes depend on each other needs to ask. */
   outcomeOf(finding: Finding): Outcome;
 }

@@ -139,7 +139,9 @@ export class Hcp {
 
   /** The requests that could change something, as `METHOD path`. */
   writes() {
-    return this.requests.filter(({ method }) => method !== 'GET').map(({ method, path }) => `${method} ${path}`);
+    return this.requests
+      .filter(({ method }) => !/^(GET|HEAD)$/.test(method))
+      .map(({ method, path }) => `${method} ${path}`);
   }
 
   #settings(workspaces) {

@@ -19,6 +19,7 @@ import type { Unit } from '../../estate/terragrunt/unit.js';
 import { cachedStatesOf } from '../../estate/terragrunt/working-directory.js';
 import type { Workspace } from '../../estate/workspace.js';
 import { attributeOf } from '../../hcl/query.js';
+import { withReadOnlyHcp } from '../hcp/read-only.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { hasIgnoredConfiguration } from './backend-only.js';
 
@@ -72,7 +73,7 @@ export function withEngines<T>(
       progress,
       driverFor: (workspace) => driverFor(opened, workspace),
     },
-    use,
+    (runner) => withReadOnlyHcp(opened, runner, use),
   );
 }
 

@@ -28,7 +28,7 @@ export interface Selector {
 }
 
 /** Terraform's default. OpenTofu has none. */
-const DEFAULT_HOST = 'app.terraform.io';
+export const DEFAULT_HOST = 'app.terraform.io';
 
 /** Undefined for anything but a host name with an optional port. */
 export function hostOf(written = DEFAULT_HOST): string | undefined {

@@ -1,8 +1,9 @@
 // The HCP workspaces behind an estate's deployments. It asks the API with GETs alone, and runs no engine.
 import pMap from 'p-map';
 import { backendType } from '../../core/backends.js';
-import { groupBy, groupsOf, uniqueBy } from '../../core/collections.js';
+import { groupBy, groupsOf, memoize, uniqueBy } from '../../core/collections.js';
 import { backendKeyOf, DEFAULT_CLI_WORKSPACE, type Deployment } from '../../core/deployment.js';
+import { LOCAL_REGISTRY } from '../../core/addresses.js';
 import { setting } from '../../core/environment.js';
 import { Refusal } from '../../core/errors.js';
 import { absent, found, unknown, valueOf, type Fact } from '../../core/fact.js';
@@ -14,9 +15,11 @@ import { askGit } from '../../engine/git-checkout.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
 import type { Workspace } from '../../estate/workspace.js';
 import { repositoryAt } from '../../forge/origin.js';
+import { tokenVariableOf } from '../../hcp/api.js';
 import { HcpClient } from '../../hcp/client.js';
 import { openNetwork, type Network } from '../../registry/network.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
+import { asRunBy } from './run-inputs.js';
 import { hostOf, selectorOf, type Selector } from './selector.js';
 
 const CONCURRENT_WORKSPACES = 4;
@@ -37,6 +40,33 @@ interface ResolvedBackend {
 
 type Organization = Pick<Selector, 'host' | 'organization' | 'token'>;
 
+const knownDeployments = memoize(({ estate, settings }: OpenedEstate) =>
+  groupBy(deploymentsOf(estate, settings), ({ workspace }) => workspace),
+);
+
+/** The organizations that the estate's blocks and the environment name. */
+const organizationsOf = memoize((opened: OpenedEstate): readonly Organization[] => {
+  const {
+    estate,
+    invocation: { env },
+  } = opened;
+  const blocks = estate.workspaces
+    .filter(({ backend }) => backendType(backend).hosted)
+    .flatMap((workspace) =>
+      (knownDeployments(opened).get(workspace.path) ?? []).flatMap(
+        (deployment) => valueOf(selectorOf(estate, workspace, deployment, env)) ?? [],
+      ),
+    );
+  const [host, organization] = [hostOf(setting(env, 'TF_CLOUD_HOSTNAME')), setting(env, 'TF_CLOUD_ORGANIZATION')];
+  return [...blocks, ...(host && organization ? [{ host, organization }] : [])];
+});
+
+/** What `localterraform.com` stands for, if that is the same in all of the estate. */
+export function soleHostOf(opened: OpenedEstate): string | undefined {
+  const hosts = new Set(organizationsOf(opened).map(({ host }) => host));
+  return hosts.size === 1 ? [...hosts][0] : undefined;
+}
+
 /** Lends the HCP side of an estate. Its connections close when `use` ends. */
 export async function withHcp<T>(
   opened: OpenedEstate,
@@ -44,7 +74,13 @@ export async function withHcp<T>(
   use: (hcp: HcpEstate) => Promise<T>,
 ): Promise<T> {
   const { snapshot, invocation, settings } = opened;
-  const network = await openNetwork({ root: snapshot.root, env: invocation.env, offline: settings.offline, progress });
+  const network = await openNetwork({
+    root: snapshot.root,
+    env: invocation.env,
+    offline: settings.offline,
+    progress,
+    ownHost: soleHostOf(opened),
+  });
   try {
     return await use(new HcpEstate(opened, network));
   } finally {
@@ -54,23 +90,25 @@ export async function withHcp<T>(
 
 export class HcpEstate {
   private readonly clients = new Map<string, HcpClient>();
-  private readonly known: ReadonlyMap<string, Deployment[]>;
 
   constructor(
     private readonly opened: OpenedEstate,
     readonly network: Network,
-  ) {
-    this.known = groupBy(deploymentsOf(opened.estate, opened.settings), ({ workspace }) => workspace);
-  }
+  ) {}
 
   /** The hosted deployments of some workspaces, by default the selected ones, in the order of their paths. */
   async deployments(paths?: readonly string[]): Promise<HostedDeployment[]> {
     const { estate, settings } = this.opened;
     const chosen = paths ? Set.prototype.has.bind(new Set(paths)) : selectionOf(settings);
     const workspaces = estate.workspaces.filter((each) => chosen(each.path) && this.mayBeHosted(each));
+    if (workspaces.every(({ backend }) => backend === undefined) && organizationsOf(this.opened).length === 0)
+      return [];
     const listings = new Map<string, string[]>();
     const backends = workspaces.flatMap((workspace) =>
-      groupsOf(this.known.get(workspace.path) ?? [], backendKeyOf).map((group) => ({ workspace, group })),
+      groupsOf(knownDeployments(this.opened).get(workspace.path) ?? [], backendKeyOf).map((group) => ({
+        workspace,
+        group,
+      })),
     );
     const resolve = async ({ workspace, group }: (typeof backends)[number]): Promise<ResolvedBackend> => {
       const key = backendKeyOf(group[0]);
@@ -96,7 +134,7 @@ export class HcpEstate {
       );
       // While a block's own states are not known, any linked workspace may be one of them.
       const linked = all.some(({ hcp }) => hcp.kind === 'unknown') ? [] : await this.linkedTo(workspace);
-      const [first] = this.known.get(workspace.path) ?? [];
+      const [first] = knownDeployments(this.opened).get(workspace.path) ?? [];
       for (const each of linked) {
         if (!first || all.some(({ hcp }) => valueOf(hcp)?.id === each.id)) continue;
         const bare = { backendConfig: [], varFiles: [], variables: [], openVariables: undefined, doubt: undefined };
@@ -117,12 +155,28 @@ export class HcpEstate {
     return client;
   }
 
-  /** For a host that no block names any more, as in a rollback, or for a module's. It takes the CLI's token. */
+  /** For any organization, such as one that no block names any more. It takes a block's token, or else the CLI's. */
   async connect({ host, organization, token }: Organization): Promise<Fact<HcpClient>> {
     const known = token === undefined ? this.clients.get(`${host}/${organization}`) : undefined;
-    const client = known ? found(known) : await HcpClient.connect(this.network, host, token);
+    const client = known
+      ? found(known)
+      : await HcpClient.connect(this.network, host, token ?? this.blockTokenFor({ host, organization }));
     if (client.kind === 'found') this.clients.set(`${host}/${organization}`, client.value);
     return client;
+  }
+
+  /** The variables that give an engine what HCP's runs have: a token for their own host, under both its names. */
+  async tokensFor(workspace: Organization): Promise<NodeJS.ProcessEnv> {
+    const { credentials } = await this.network.authorized(workspace.host);
+    const token = credentials?.authorization?.replace('Bearer ', '') ?? this.blockTokenFor(workspace);
+    return { [tokenVariableOf(workspace.host)]: token, [tokenVariableOf(LOCAL_REGISTRY)]: token };
+  }
+
+  private blockTokenFor({ host, organization }: Organization): string | undefined {
+    const same = organizationsOf(this.opened).filter(
+      (each) => each.host === host && each.organization === organization,
+    );
+    return same.find(({ token }) => token)?.token;
   }
 
   private selectorOf(workspace: Workspace, deployment: Deployment): Fact<Selector> {
@@ -179,21 +233,20 @@ export class HcpEstate {
     const client = (selector && valueOf(await this.connect(selector))) ?? this.clientFor(settings.value);
     const described = await client.describe(settings.value);
     const terraformWorkspace = terraformWorkspaceOf(settings.value, selector, deployment);
-    return { deployment, selectedBy, hcp: found({ ...described, terraformWorkspace }) };
+    const workspace = { ...described, terraformWorkspace };
+    return {
+      deployment: asRunBy(workspace, deployment, this.opened.invocation.env),
+      selectedBy,
+      hcp: found(workspace),
+    };
   }
 
   /** The HCP workspaces whose VCS link and working directory name a directory, in the organizations that the estate names. */
   private async linkedTo({ path }: Workspace): Promise<HcpSettings[]> {
-    const { estate, snapshot, invocation } = this.opened;
+    const { snapshot, invocation } = this.opened;
     const { env } = invocation;
     const byDirectory = await this.network.once('hcp links', async () => {
-      const blocks = estate.workspaces
-        .filter(({ backend }) => backendType(backend).hosted)
-        .flatMap((each) =>
-          (this.known.get(each.path) ?? []).flatMap((one) => valueOf(this.selectorOf(each, one)) ?? []),
-        );
-      const [host, organization] = [hostOf(setting(env, 'TF_CLOUD_HOSTNAME')), setting(env, 'TF_CLOUD_ORGANIZATION')];
-      const named: Organization[] = [...blocks, ...(host && organization ? [{ host, organization }] : [])];
+      const named = organizationsOf(this.opened);
       const git = async (...args: string[]): Promise<string | undefined> =>
         named.length === 0 ? undefined : valueOf(await askGit(snapshot.root, env, args))?.toString();
       const origin = repositoryAt((await git('config', '--get', 'remote.origin.url'))?.trim() ?? '');

@@ -92,6 +92,7 @@ export async function planMove(opened: OpenedEstate, facts: FactStore, request: 
     steps: [...moveSteps(layout), ...migration],
     skipped: [],
     selects: (path) => layout.moves.has(path),
+    leavesHcp: (path) => hosted.has(path),
     keepsEngine: (path) => !hosted.has(path),
   });
   const pathsWith = (status: string): string[] =>

@@ -9,10 +9,12 @@ import type { Engine } from '../../engine/driver.js';
 import { parsePlanArguments } from '../../engine/plans/arguments.js';
 import type { Replacements } from '../../engine/private-copy.js';
 import { requireEngine } from '../../engine/programs.js';
+import type { OpenSession } from '../../engine/runner.js';
 import type { Estate } from '../../estate/estate.js';
 import type { DeploymentResult } from '../../plan/result.js';
 import { backendOnlyRequest } from '../deployments/backend-only.js';
-import { listDeployments, runsRemotely, withEngines } from '../deployments/engines.js';
+import { listDeployments, withEngines } from '../deployments/engines.js';
+import { hostedToCompare, verifyHosted } from '../hcp/verify.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { CarriedEdits, LaterEdits } from './later-edits.js';
 import { verifyDeployment } from './verify-deployment.js';
@@ -46,9 +48,6 @@ export interface Comparison extends VerifyOptions {
   readonly obstacles: ReadonlyMap<string, string>;
 }
 
-const RUNS_REMOTELY =
-  'Its plans run on HCP Terraform or another remote service, which chooses the engine. Compare the runs there.';
-
 /** Refuses bad arguments and missing engines before any work is done. Gives the version of the tofu that will run. */
 export async function checkEngines({ invocation }: OpenedEstate, options: VerifyOptions): Promise<string | undefined> {
   parsePlanArguments(options.engineArguments ?? []);
@@ -65,13 +64,18 @@ export async function deploymentsToCompare(
   progress: Progress,
 ): Promise<Deployment[]> {
   const { workspaces, obstacles, afterOf, oldFiles } = comparison;
-  const remote = opened.estate.workspaces.filter(runsRemotely).map(({ path }) => [path, RUNS_REMOTELY] as const);
+  const hosted = await hostedToCompare(
+    opened,
+    workspaces.filter((path) => !obstacles.has(path)),
+    progress,
+  );
+  const others = workspaces.filter((path) => !hosted.some(({ workspace }) => workspace === path));
   const { variables, varFiles } = parsePlanArguments(comparison.engineArguments ?? []);
   const listed = await withEngines(opened, progress, (runner) =>
     listDeployments(
       opened,
       runner,
-      workspaces,
+      others,
       (workspace) => {
         // Deployments say how the old files are run, which suits the new ones only when nothing maps them.
         const { estate, files } = afterOf
@@ -79,10 +83,10 @@ export async function deploymentsToCompare(
           : comparison.newRevisionOf(workspace);
         return { ...backendOnlyRequest(estate, workspace, { files, encryption: true }), variableArguments: variables };
       },
-      new Map([...obstacles, ...remote]),
+      obstacles,
     ),
   );
-  return withGivenVarFiles(listed, varFiles);
+  return withGivenVarFiles([...listed, ...hosted], varFiles);
 }
 
 export async function compareDeployments(
@@ -93,21 +97,27 @@ export async function compareDeployments(
 ): Promise<DeploymentResult[]> {
   const { before: engine = 'terraform', tofuOnly, oldFiles, afterOf, laterEdits } = comparison;
   const args = parsePlanArguments(comparison.engineArguments ?? []);
+  const prove = async (deployment: Deployment, open: OpenSession): Promise<DeploymentResult> => {
+    const { files } = comparison.newRevisionOf(deployment.workspace);
+    const before = tofuOnly ? undefined : { engine, files: oldFiles, deployment };
+    const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
+    const first = await verifyDeployment(open, deployment, { before, after }, args);
+    if (!before || !laterEdits || deployment.doubt || first.result === 'identical') return first;
+    return withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>
+      verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args),
+    );
+  };
   return withEngines(opened, progress, (runner) =>
     runner.each(
       deployments,
       (deployment) => `Planning ${nameOfDeployment(deployment)}`,
       async (deployment, open) => {
-        const { files } = comparison.newRevisionOf(deployment.workspace);
-        const before = tofuOnly ? undefined : { engine, files: oldFiles, deployment };
-        const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
-        const first = await verifyDeployment(open, deployment, { before, after }, args);
-        const result =
-          !before || !laterEdits || deployment.doubt || first.result === 'identical'
-            ? first
-            : await withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>
-                verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args),
-              );
+        // A hosted deployment is always planned afresh: no record would notice a change of HCP's variables.
+        const result = await (deployment.hcp
+          ? verifyHosted(opened, deployment, deployment.hcp, { open, given: args.variables }, (onCopy) =>
+              prove(deployment, onCopy),
+            )
+          : prove(deployment, open));
         comparison.onResult?.(result);
         return result;
       },

@@ -12,7 +12,7 @@ import { FIRST_RELEASE } from '../../core/releases.js';
 import { enginesOf, UNTOUCHED, type EngineReport } from '../../plan/engines.js';
 import type { Plan } from '../../plan/plan.js';
 import { emptyResult, type DeploymentResult, type Result, type WorkspaceResult } from '../../plan/result.js';
-import { planMigration, withFacts } from '../migration.js';
+import { planFiles, withFacts } from '../migration.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import {
   checkEngines,
@@ -71,7 +71,7 @@ export async function comparisonFor(
   );
   const selects = (path: string): boolean => unmoved.has(path);
   const plan =
-    unmoved.size > 0 ? await withFacts(opened, progress, (facts) => planMigration(opened, facts, selects)) : undefined;
+    unmoved.size > 0 ? await withFacts(opened, progress, (facts) => planFiles(opened, facts, selects)) : undefined;
   const onDisk: Revision = { estate, files: new Map() };
   const planned = plan ? revisionAfter(plan) : onDisk;
   const blockers = plan ? blockersIn(plan) : new Map<string, string>();

@@ -3,6 +3,7 @@ import { groupBy, groupsOf, sortedUnique } from '../../core/collections.js';
 import { count, listOf } from '../../core/prose.js';
 import type { ChangeResult, Result, WorkspaceResult } from '../../plan/result.js';
 import { firstOf, type Tone } from '../../report/document.js';
+import { hcpSentence } from '../../report/hcp.js';
 import { joined, paint, prose, WIDEST_PROSE, wrap, type TextStyle } from '../../report/layout.js';
 import { printableLine } from '../../report/printable.js';
 import { caveatsOf, findingsToConfirm, verdictOf } from '../../report/verdict.js';
@@ -132,6 +133,7 @@ function rowsOf(result: Result, wave: string | undefined): Row[] {
     ...staysRows(result, wave),
     changesRow(result),
     ...versionsRows(result),
+    ...ifAny('HCP', hcpSentence(result)),
     ...ifAny('Confirm', [...titles.values()].join('; ')),
     ...ifAny('Careful', careful.join(' ')),
     oneWay.length > 0

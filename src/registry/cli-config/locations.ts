@@ -33,7 +33,7 @@ export function namedConfigFile(env: NodeJS.ProcessEnv): string | undefined {
 }
 
 /** The files that exist, in the order in which they are merged. */
-export function configFiles(env: NodeJS.ProcessEnv): string[] {
+export function configFiles(env: NodeJS.ProcessEnv, engine: 'tofu' | 'terraform' = 'tofu'): string[] {
   const named = namedConfigFile(env);
   if (named) return existsSync(named) ? [named] : [];
   const candidates = WINDOWS
@@ -43,9 +43,16 @@ export function configFiles(env: NodeJS.ProcessEnv): string[] {
         join(homeOf(env), '.terraformrc'),
         ...under(env.XDG_CONFIG_HOME, 'opentofu', 'tofurc'),
       ];
-  const directories = [ownDirectory(env), ...under(env.XDG_CONFIG_HOME, 'opentofu')].filter(isDirectory).slice(0, 1);
+  const isRead = (path: string): boolean => engine === 'tofu' || !/tofu(\.?rc)?$/.test(path);
+  const directories = [ownDirectory(env), ...under(env.XDG_CONFIG_HOME, 'opentofu')]
+    .filter(isRead)
+    .filter(isDirectory)
+    .slice(0, 1);
   const merged = directories.flatMap((directory) => namesIn(directory).map((name) => join(directory, name)));
-  return [...candidates.filter(existsSync).slice(0, 1), ...merged.filter((path) => /\.tfrc(\.json)?$/.test(path))];
+  return [
+    ...candidates.filter(isRead).filter(existsSync).slice(0, 1),
+    ...merged.filter((path) => /\.tfrc(\.json)?$/.test(path)),
+  ];
 }
 
 /** The user's own plugin directories, which hold credentials programs too. */

@@ -8,6 +8,7 @@ import type { Document } from '../../../estate/document.js';
 import type { Attribute, Block, Body, Expression, ObjectExpression, ObjectItem } from '../../../hcl/ast.js';
 import { attributeOf, booleanOf, keyOf } from '../../../hcl/query.js';
 import { findingAt, removal, unsupported, wayOut, type CompatFinding, type CompatFix } from '../rule-set.js';
+import { remoteExecution } from './hosted.js';
 
 const missingBackend: Rule = {
   id: 'backend-type',
@@ -28,18 +29,6 @@ const backendBehaviour: Rule = {
   example: 'terraform {\n  backend "pg" {}\n}',
   remedy:
     'Look for secrets whose names end in -part-N, and move such a state elsewhere with Terraform. Move all the workspaces of one database together. Check that the profile is the identity that you want to use.',
-};
-
-const remoteExecution: Rule = {
-  id: 'remote-execution',
-  severity: 'warning',
-  unconfirms: true,
-  isAboutRunner: true,
-  title: 'A service runs the plans or enforces policies',
-  reason:
-    'With remote execution the service chooses the engine, whichever one starts the run. Leaving the service ends the enforcement of Sentinel policies.',
-  example: 'terraform {\n  cloud {\n    hostname     = "app.terraform.io"\n    organization = "acme"\n  }\n}',
-  remedy: 'Use local execution or a service that runs OpenTofu, and port the policies first.',
 };
 
 const backendArgument: Rule = {
@@ -117,15 +106,9 @@ export function typeFindings(type: string, at: Range, isReader = false): CompatF
         instead: 'move the state to another backend first, with "terraform init -migrate-state"',
       }),
     ];
-  const { warnings = [], hosted } = backendType(type);
-  const remote =
-    'If this workspace uses remote execution, the service chooses the engine and may go on running Terraform.';
-  return [
-    ...warnings
-      .filter(({ when, affectsReaders }) => !when && (!isReader || affectsReaders))
-      .map(({ message, since, remedy = '' }) => findingAt(backendBehaviour, at, message, { since, remedy })),
-    ...(hosted && !isReader ? [findingAt(remoteExecution, at, remote)] : []),
-  ];
+  return (backendType(type).warnings ?? [])
+    .filter(({ when, affectsReaders }) => !when && (!isReader || affectsReaders))
+    .map(({ message, since, remedy = '' }) => findingAt(backendBehaviour, at, message, { since, remedy }));
 }
 
 /** The warnings that depend on an environment variable. `isSet` tells whether a pipeline sets one for the workspace. */

@@ -32,6 +32,7 @@ import {
   settingsOf,
   typeFindings,
 } from './differences.js';
+import { remoteExecutionFindings } from './hosted.js';
 import { cloudHostname, missingHostname, remoteWithoutHostname } from './hostname.js';
 import { partialConfigurationsOf, partialFileAt, type PartialConfiguration } from './partial.js';
 import { checksumFindings, s3Checksum, type S3Workspace } from './s3-checksum.js';
@@ -111,6 +112,7 @@ function backendFindings(context: StepContext, uses: ReadonlyMap<Module, readonl
     if (written) modules.add(generated);
     const root = written ? undefined : estate.rootModuleOf(workspace, view);
     const backend = written ?? (root?.kind === 'found' ? backendOf(root.value) : undefined);
+    found.push(...remoteExecutionFindings(context, workspace, backend));
     if (!backend && workspace.kind === 'terraform') continue;
     const partials = partialConfigurationsOf(context, workspace, written !== undefined);
     for (const partial of partials) use(partial, partial.type ?? backend?.type ?? '').push(path);

@@ -1,0 +1,184 @@
+import assert from 'node:assert/strict';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Hcp } from '../support/hcp.js';
+import { inFull } from '../support/programs.js';
+import { Sandbox } from '../support/sandbox.js';
+
+const root = (block) => `terraform {\n  ${block}\n}\n`;
+const declared = (...names) => names.map((name) => `variable "${name}" {\n  default = "default"\n}\n`).join('');
+const shown = (expression) => `output "seen" {\n  value = ${expression}\n}\n`;
+
+/** A state whose one output has this value, so that a plan is empty only if it works out the same. */
+const stateWith = (value) => ({
+  version: 4,
+  terraform_version: '1.5.7',
+  serial: 3,
+  lineage: 'c2a7c7d4-0000-4000-8000-000000000000',
+  outputs: { seen: { value, type: 'string' } },
+  resources: [],
+});
+
+describe('verify, with states in HCP', () => {
+  let sandbox, hcp;
+  beforeEach(async function () {
+    sandbox = await Sandbox.create();
+    for (const engine of ['tofu', 'terraform']) sandbox.install(this, engine);
+    hcp = await Hcp.start(this, sandbox);
+  });
+  afterEach(async () => {
+    await hcp?.close();
+    assert.deepEqual(hcp?.writes() ?? [], []);
+  });
+
+  /** Each deployment as its name and result, with what is pending or the reason. */
+  const verify = async (args = [], env = {}) => {
+    const { deployments, stderr } = await sandbox.json(['verify', ...args], { env });
+    assert.ok(deployments, stderr);
+    return deployments.map(({ hcpWorkspace, workspace, result, pending = [], reason, detail }) =>
+      [hcpWorkspace ?? workspace, result, ...pending, reason, detail].filter(Boolean).join(' '),
+    );
+  };
+
+  it('plans each state behind a name, tags and a prefix with the terraform.workspace of its runs', async () => {
+    const body = shown('terraform.workspace');
+    sandbox.write({
+      'app/main.tf': root(hcp.remote({ name: 'app' })) + body,
+      'db/main.tf': root(hcp.remote({ prefix: 'db-' })) + body,
+      'web/main.tf': root(hcp.cloud({ tags: ['web'] })) + body,
+    });
+    hcp.addWorkspace('app', { state: stateWith('app'), lock: { reason: 'held' } });
+    hcp.addWorkspace('db-dev', { state: stateWith('dev'), executionMode: 'local' });
+    hcp.addWorkspace('db-prod', { state: stateWith('db-prod') });
+    hcp.addWorkspace('web-a', { state: stateWith('drifted'), tags: ['web'] });
+    const before = sandbox.files();
+    assert.deepEqual(await verify(), [
+      'acme/app identical',
+      'acme/db-dev identical',
+      'acme/db-prod identical',
+      'acme/web-a identical output.seen',
+    ]);
+    assert.deepEqual(sandbox.files(), before);
+  });
+
+  it("gives both engines HCP's variables at HCP's precedence", async () => {
+    const names = ['auto', 'own', 'given', 'forced', 'by_env', 'in_args', 'TFC_WORKSPACE_NAME'];
+    const all = `join(" ", [${names.map((name) => `var.${name}`).join(', ')}, var.list[1]])`;
+    sandbox.write({
+      'main.tf': root(hcp.cloud({ name: 'app' })) + declared(...names, 'list') + shown(all),
+      'a.auto.tfvars': 'auto = "file"\nown = "file"\n',
+      'env/prod.tfvars': 'in_args = "prod"\n',
+      'env/dev.tfvars': 'in_args = "dev"\n',
+    });
+    hcp.addWorkspace('app', {
+      state: stateWith('file ${hcp}"\\ argument priority env prod app b'),
+      variables: [
+        { key: 'own', value: '${hcp}"\\' },
+        { key: 'given', value: 'hcp' },
+        { key: 'forced', value: 'hcp' },
+        { key: 'list', value: '["a", "b"] # two', hcl: true },
+        { key: 'undeclared', sensitive: true },
+        { key: 'TF_VAR_by_env', value: 'env', category: 'env' },
+        { key: 'TF_CLI_ARGS_plan', value: '-var-file "env/prod.tfvars" -parallelism=5', category: 'env' },
+      ],
+    });
+    hcp.variableSets = [
+      { name: 'all', global: true, variables: { own: 'set' } },
+      { name: 'rules', global: true, priority: true, variables: { forced: 'priority' } },
+    ];
+    assert.deepEqual(await verify(['--', '-var=given=argument', '-var=forced=argument']), ['acme/app identical']);
+  });
+
+  it('names the sensitive values, and is unverified until they are supplied', async () => {
+    sandbox.write({
+      'main.tf': root(hcp.cloud({ name: 'app' })) + declared('password', 'pin') + shown('"${var.password} ${var.pin}"'),
+      'a.auto.tfvars': 'password = "placeholder"\n',
+    });
+    const secret = (key, category) => ({ key, category, sensitive: true });
+    const variables = [secret('password'), secret('pin'), secret('API_KEY', 'env')];
+    hcp.addWorkspace('app', { state: stateWith('hunter2 1234'), variables });
+    assert.match((await verify())[0], /unverified .*variables password and pin\..*environment variable API_KEY\./);
+    const env = { TF_VAR_password: 'hunter2', API_KEY: '' };
+    assert.match((await verify([], env))[0], /unverified .*sensitive variable pin\. [^.]*\.$/);
+    writeFileSync(join(sandbox.root, 'secrets.tfvars'), '\uFEFFpin = "1234" \r\n');
+    assert.deepEqual(await verify(['--', `-var-file=${sandbox.root}/secrets.tfvars`], env), ['acme/app identical']);
+  });
+
+  it('passes on no environment variable that could start a program or redirect credentials', async () => {
+    sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + shown('"x"') });
+    const env = { AWS_REGION: 'eu-west-1', GIT_SSH_COMMAND: 'false', VAULT_ADDR: hcp.url, TF_LOG: 'trace' };
+    const variables = Object.entries(env).map(([key, value]) => ({ key, value, category: 'env' }));
+    hcp.addWorkspace('app', { state: stateWith('x'), variables });
+    assert.match(
+      (await verify())[0],
+      /unverified .*variables GIT_SSH_COMMAND and VAULT_ADDR\b.*Set each in this shell/,
+    );
+
+    const [log, spy] = ['env.log', 'spy'].map((name) => join(sandbox.root, name));
+    writeFileSync(spy, `#!/bin/sh\n[ "$1" = plan ] && env > '${log}'\nexec tofu "$@"\n`, { mode: 0o755 });
+    const own = { GIT_SSH_COMMAND: '', VAULT_ADDR: 'mine' };
+    assert.deepEqual(await verify(['--tofu-only', '--tofu', spy], own), ['acme/app identical']);
+    const seen = readFileSync(log, 'utf8').split('\n');
+    assert.deepEqual(seen.filter((line) => line.split('=')[0] in env).sort(), [
+      'AWS_REGION=eu-west-1',
+      'VAULT_ADDR=mine',
+    ]);
+  });
+
+  it('creates no workspace for a block or a reader that names a missing one, even by a computed name', async () => {
+    const reading = (name) => hcp.reader('r', name) + shown('data.terraform_remote_state.r.outputs.seen');
+    sandbox.write({
+      'missing/main.tf': root(hcp.cloud({ name: 'typo' })),
+      'plain/main.tf': root('backend "local" {}') + reading('lower("GONE")'),
+      'plain/terraform.tfstate': JSON.stringify(stateWith('x')),
+      'reader/main.tf': root(hcp.cloud({ name: 'reader' })) + reading('lower("NET")'),
+    });
+    hcp.addWorkspace('net', { state: stateWith('10.0.0.0/16') });
+    hcp.addWorkspace('reader', { state: stateWith('10.0.0.0/16') });
+    const [plain, missing, reader] = await verify();
+    assert.match(missing, /^missing unverified .*404 for the workspace acme\/typo/);
+    assert.match(plain, /^plain unverified .*it was not\s+created/s);
+    assert.equal(reader, 'acme/reader identical');
+  });
+
+  it('resolves localterraform.com and private modules, with a token in credentials.tfrc.json', async () => {
+    const call = (name, host) => `module "${name}" {\n  source = "${host}/acme/word/null"\n  version = "1.0.0"\n}\n`;
+    const body = call('a', 'localterraform.com') + call('b', hcp.host) + shown('"${module.a.text} ${module.b.text}"');
+    sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + body });
+    hcp.addModule('word', 'null', { '1.0.0': { 'main.tf': 'output "text" {\n  value = "hi"\n}\n' } });
+    hcp.addWorkspace('app', { state: stateWith('hi hi') });
+    mkdirSync(join(sandbox.home, '.terraform.d'));
+    const credentials = { credentials: { [hcp.host]: { token: hcp.token } }, disable_checkpoint: true };
+    writeFileSync(join(sandbox.home, '.terraform.d/credentials.tfrc.json'), JSON.stringify(credentials));
+    writeFileSync(join(sandbox.home, '.terraformrc'), sandbox.registry.cliConfig());
+    assert.deepEqual(await verify([], { TF_CLI_CONFIG_FILE: undefined }), ['acme/app identical']);
+  });
+
+  it('is unverified without a state, without the variables, and with a key of its own', async () => {
+    sandbox.write({ 'main.tf': root(hcp.remote({ prefix: 'app-' })) });
+    hcp.addWorkspace('app-empty');
+    hcp.addWorkspace('app-hyok', { state: stateWith('x'), holdYourOwnKey: true });
+    const { id } = hcp.addWorkspace('app-shut', { state: stateWith('x') });
+    hcp.forbidden = [new RegExp(`${id}/vars$`)];
+    const [empty, hyok, shut] = await verify();
+    assert.match(empty, /unverified .*may have none yet/);
+    assert.match(hyok, /unverified .*HYOK/);
+    assert.match(shut, /unverified Its variables in HCP could not be read: .*404/);
+  });
+
+  inFull('lets no other command create a workspace, even behind a file that git ignores', async () => {
+    sandbox.write({
+      '.gitignore': 'backend.tf\n',
+      'hidden/main.tf': 'resource "terraform_data" "a" {}\n',
+      'hidden/.terraform.lock.hcl': '',
+      'hidden/backend.tf': root(hcp.remote({ name: 'unseen-a' })),
+      'named/main.tf': root(hcp.cloud({ name: 'unseen-b' })),
+    });
+    await sandbox.must('git', ['init', '--quiet']);
+    const env = { TOFU_MIGRATE_PASSPHRASE: 'a passphrase of some length' };
+    for (const command of ['doctor --write-probe', 'status --probe', 'encrypt status', 'rollback --state', 'verify'])
+      assert.notEqual((await sandbox.cli([...command.split(' '), '--yes'], { env })).exitCode, 2, command);
+    assert.ok(hcp.requests.some(({ path }) => path.endsWith('/unseen-a')));
+    assert.deepEqual([...hcp.workspaces.keys()], []);
+  });
+});

@@ -1,4 +1,5 @@
-// Bounds on what we read, set well above real use. docs/limits.md states them.
+// Bounds on what we read, set well above real use. docs/limits.md states them,
+// and those that stand beside their one use.
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 export const MAX_STATE_BYTES = 256 * 1024 * 1024;
@@ -12,5 +13,9 @@ export const MAX_EXPANDED_BYTES = 4 * 1024 * 1024 * 1024;
 export const MAX_ARCHIVE_ENTRIES = 100_000;
 export const MAX_LISTED_COMMITS = 10_000;
 export const MAX_SAMPLED_COMMITS = 30;
+/** Of what git or a forge says when it fails. */
+export const LONGEST_COMPLAINT = 600;
+/** Of the start of a file, which shows what wrote it. */
+export const MAX_HEAD_LENGTH = 2000;
 
 export const TOO_DEEP = `Nesting is deeper than the limit of ${MAX_NESTING_DEPTH} levels`;

@@ -6,6 +6,8 @@ import { onExit } from 'signal-exit';
 import { Refusal, UsageError } from '../core/errors.js';
 import { valueOf } from '../core/fact.js';
 import { sha256 } from '../core/hash.js';
+import { LONGEST_COMPLAINT } from '../core/limits.js';
+import { shortened } from '../core/prose.js';
 import { MASK, maskSecrets } from '../core/secrets.js';
 import type { FileChange } from '../tree/change.js';
 import { askGit } from './git-checkout.js';
@@ -232,6 +234,6 @@ export class Clone {
     const password = this.remote.login?.password;
     const said = password === undefined ? answer.reason : answer.reason.replaceAll(password, MASK);
     const lines = said.split('\n').filter((line) => /\w/.test(line) && !/^(hint|warning):/.test(line));
-    throw new Refusal(`git failed: ${maskSecrets(lines.join(' ')).replace(/\s+/g, ' ').trim().slice(0, 600)}`);
+    throw new Refusal(`git failed: ${shortened(maskSecrets(lines.join(' ')).replace(/\s+/g, ' ').trim(), LONGEST_COMPLAINT)}`);
   }
 }

@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { unescape } from 'node:querystring';
 import type * as Execa from 'execa';
 import { lazyLibrary } from '../core/lazy.js';
-import { MAX_STATE_BYTES } from '../core/limits.js';
+import { LONGEST_COMPLAINT, MAX_STATE_BYTES } from '../core/limits.js';
+import { shortened } from '../core/prose.js';
 import { fileToRun } from './programs.js';
 
 const loadExeca = lazyLibrary<typeof Execa>('execa');
@@ -103,7 +104,7 @@ function complaintIn(stderr: string): string {
     return 'the git server wants a login, or refused the one that it got; give git a current one through a credential helper or ~/.netrc';
   const [line = 'it gave no reason'] = stderr.split('\n').filter((each) => /\w/.test(each) && !/^warning/i.test(each));
   const withoutCredentials = line.replace(/\/\/[^/@\s]+@/g, '//').replace(/^(fatal|error|remote): /, '');
-  return `git failed (${withoutCredentials.trim().replace(/\.$/, '').slice(0, 300)})`;
+  return `git failed (${shortened(withoutCredentials.trim().replace(/\.$/, ''), LONGEST_COMPLAINT)})`;
 }
 
 /** Every branch and tag by its full name, and `HEAD`, with the commit that it ends at. */

@@ -90,7 +90,7 @@ export function plannedDirectoriesOf(estate: Estate, isModule: (directory: strin
   const patternsOf = ({ job, route, directories }: PlanStep): readonly string[] => {
     if (route.length === 0 || !directories.some((directory) => directory.startsWith(ANYWHERE))) return directories;
     const reached = [job.start ?? directoryOf(job.file.path), '.'].map((start) =>
-      route.reduce((from, step) => advance(from, automation.valuesOf(job, step)), [start]),
+      route.reduce((from, step) => advance(from, automation.valuesOf(job, step), () => [ANYWHERE]), [start]),
     );
     return (
       reached.find((paths) => paths.some((path) => configured.has(path))) ?? [...directories, ...(reached[1] ?? [])]

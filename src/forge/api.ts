@@ -2,6 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { Refusal } from '../core/errors.js';
+import { LONGEST_COMPLAINT } from '../core/limits.js';
+import { shortened } from '../core/prose.js';
 import { MASK } from '../core/secrets.js';
 import { REDIRECTS, secondsToWait, type Http, type Reply } from '../http/client.js';
 import { NetworkFailure } from '../http/failure.js';
@@ -189,7 +191,7 @@ export class Api {
     const words = Object.values(complaint.safeParse(jsonIn(reply)).data ?? {})
       .flatMap((part) => (!part ? [] : typeof part === 'string' ? part : JSON.stringify(part)))
       .join(' ');
-    const said = (token === undefined ? words : words.replaceAll(token, MASK)).slice(0, 300);
+    const said = shortened(token === undefined ? words : words.replaceAll(token, MASK), LONGEST_COMPLAINT);
     const allowed = `Check that ${tokenVariable} has ${this.dialect.permissions}`;
     const subPath = kind === 'gitlab' ? ' If GitLab is under a sub-path, give its address with --forge-url.' : '';
     const advice: Record<number, string> = {

@@ -6,6 +6,8 @@ import { absent, found, unknown, type Fact } from '../core/fact.js';
 import { parseJsonAs } from '../core/json.js';
 import { lazySchema } from '../core/lazy.js';
 import { MAX_STATE_BYTES } from '../core/limits.js';
+import { LONGEST_COMPLAINT } from '../core/limits.js';
+import { shortened } from '../core/prose.js';
 import { maskSecrets } from '../core/secrets.js';
 import { secondsToWait, type Http, type HttpRequest, type Reply } from '../http/client.js';
 import { NetworkFailure } from '../http/failure.js';
@@ -183,7 +185,7 @@ export class HcpApi {
       404: `. ${MAY_BE_FORBIDDEN}; check the name, and use the token of a user or a team with access`,
       429: '. All the tokens of a user share one rate limit; run again when less else is using it',
     };
-    const detail = said ? ` (${maskSecrets(said).replace(/\s+/g, ' ').slice(0, 200)})` : '';
+    const detail = said ? ` (${shortened(maskSecrets(said).replace(/\s+/g, ' '), LONGEST_COMPLAINT)})` : '';
     return `${this.host} answered ${status} for ${what}${advice[status] ?? detail + (status >= 500 ? '; try again later' : '')}`;
   }
 

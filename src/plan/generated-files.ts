@@ -2,6 +2,7 @@
 import { memoize } from '../core/collections.js';
 import { replace, type Edit } from '../core/edit.js';
 import { valueOf } from '../core/fact.js';
+import { MAX_HEAD_LENGTH } from '../core/limits.js';
 import { directoryOf, joinPath, nameOf } from '../core/paths.js';
 import { positionOf, textOf } from '../core/range.js';
 import type { Attribute, Block, Body, Expression } from '../hcl/ast.js';
@@ -21,7 +22,7 @@ const TERRAMATE = /^\W*TERRAMATE: GENERATED/;
 
 /** The line at the head of a file which says that it is generated. */
 const generatedMarkOf = memoize(({ path, text }: TextFile): string | undefined => {
-  const head = HEAD.exec(text.slice(0, 2000))?.[0] ?? '';
+  const head = HEAD.exec(text.slice(0, MAX_HEAD_LENGTH))?.[0] ?? '';
   if (nameOf(path) === '.terraform.lock.hcl' || MAY_BE_EDITED.test(head)) return undefined;
   const line = head.split('\n').find((each) => SAYS_GENERATED.test(each));
   return line?.replace(/^\W+|[\s*/.,"]+$/g, '');

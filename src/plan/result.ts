@@ -1,6 +1,7 @@
 // Builds the JSON document that commands print. Only its type is imported from the schema, so zod is not loaded.
 import { compareText, remember, uniqueBy } from '../core/collections.js';
 import { valueOf } from '../core/fact.js';
+import { shortened } from '../core/prose.js';
 import { positionOf } from '../core/range.js';
 import { maskSecrets } from '../core/secrets.js';
 import type { Settings } from '../core/settings.js';
@@ -111,7 +112,7 @@ function maskedExcerpt({ file, excerpt, offset, seenIn }: PlannedFinding, estate
   const { line } = positionOf(text, offset);
   const masked = maskFile(file, text, sensitiveVariablesOf(estate)).split('\n')[line - 1] ?? '';
   // Masking moves the columns, so the caret goes.
-  return masked === lines[line - 1] ? excerpt : `${line} | ${masked.trimEnd().slice(0, LONGEST_EXCERPT)}`;
+  return masked === lines[line - 1] ? excerpt : `${line} | ${shortened(masked.trimEnd(), LONGEST_EXCERPT)}`;
 }
 
 function findingResult(finding: PlannedFinding, estate: Estate, mask: (text: string) => string): FindingResult {

@@ -15,7 +15,6 @@ import type { StateProbe } from './probe-states.js';
 const HEAD_BYTES = 4096;
 const NEVER_A_COPY = /\.(tf|tofu|tfvars|hcl|md|ya?ml|sh)$/;
 const NOT_ENTERED = new Set(['.terraform', '.terragrunt-cache', '.git', 'node_modules']);
-const DEEPEST = 3;
 /** The journals, which hold configuration files alone. */
 const RUNS = `${OWN_DIRECTORY}/runs`;
 
@@ -80,11 +79,11 @@ export async function plaintextCopiesOf(
   const live = new Set(probes.flatMap(({ localStateFile }) => localStateFile ?? []));
   // A session that never started has not said where its state is, so a file with the usual name may be the state itself.
   const unlocated = new Set(probes.filter(({ backend }) => !backend).map(({ deployment }) => deployment.workspace));
-  const owners = new Map(filesBelow(join(root, OWN_DIRECTORY), DEEPEST + 1, stops).map((file) => [file, '.']));
+  const owners = new Map(filesBelow(join(root, OWN_DIRECTORY), Infinity, stops).map((file) => [file, '.']));
   for (const workspace of new Set(probes.map(({ deployment }) => deployment.workspace))) {
     const unit = estate.unitAt(workspace);
     for (const directory of [workspace, ...(unit ? cachedDirectoriesOf(snapshot, unit) : [])]) {
-      const files = filesBelow(join(root, directory), DEEPEST, stops);
+      const files = filesBelow(join(root, directory), Infinity, stops);
       for (const file of files)
         if (!(unlocated.has(workspace) && file.endsWith(`${sep}terraform.tfstate`))) owners.set(file, workspace);
     }

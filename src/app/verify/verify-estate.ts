@@ -12,6 +12,7 @@ import { FIRST_RELEASE } from '../../core/releases.js';
 import { enginesOf, UNTOUCHED, type EngineReport } from '../../plan/engines.js';
 import type { Plan } from '../../plan/plan.js';
 import { emptyResult, type DeploymentResult, type Result, type WorkspaceResult } from '../../plan/result.js';
+import { firstOf } from '../../report/document.js';
 import { planFiles, withFacts } from '../migration.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import {
@@ -32,6 +33,7 @@ export interface EstateComparison extends Comparison {
   readonly engines: ReadonlyMap<string, EngineReport>;
 }
 
+const MOST_BLOCKERS = 5;
 const MOVED_EARLIER = 'It moved earlier, so OpenTofu made both plans.';
 
 function blockersIn({ workspaces, findings }: Plan): Map<string, string> {
@@ -41,7 +43,9 @@ function blockersIn({ workspaces, findings }: Plan): Map<string, string> {
     blocked.map(({ path }) => {
       const own = blockers.filter((finding) => finding.workspaces.includes(path));
       const rules = listOf(sortedUnique(own.map(({ rule }) => rule.id)));
-      const messages = sortedUnique(own.map(({ file, message }) => `${file}: ${message}`)).slice(0, 5);
+      const all = sortedUnique(own.map(({ file, message }) => `${file}: ${message}`));
+      const [shown, left] = firstOf(all, MOST_BLOCKERS);
+      const messages = left > 0 ? [...shown, `… and ${left} more`] : shown;
       return [path, [`Its migration is blocked by ${rules}; see "migrate --dry-run".`, ...messages].join('\n')];
     }),
   );

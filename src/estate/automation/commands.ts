@@ -1,16 +1,17 @@
 // Finds the commands that a job's scripts really run: behind wrappers, in nested shells and in variables.
-import { groupBy } from '../../core/collections.js';
+import { groupBy, uniqueBy } from '../../core/collections.js';
 import type { Problem } from '../../formats/data.js';
 import { slice, type Passage } from '../../formats/passage.js';
 import { parseShell, type ShellScript, type SimpleCommand } from '../../formats/shell.js';
 import { parseWindowsScript, type WindowsLanguage } from '../../formats/windows-scripts.js';
-import type { Command, ContainerStart, JobDefinition, Variable } from './model.js';
+import type { Command, ContainerStart, JobDefinition, Unfollowed, Variable } from './model.js';
 import { assignmentIn, fallbackIn, referenceIn } from './variables.js';
 
 interface JobCommands {
   readonly commands: Omit<Command, 'job'>[];
   readonly variables: Variable[];
   readonly problem: Problem | undefined;
+  readonly unfollowed: Unfollowed | undefined;
 }
 
 /** How we reached a command that stands inside another. */
@@ -98,6 +99,13 @@ export function commandsIn(job: JobDefinition): JobCommands {
   const runsArguments = functionsThatRun(written);
 
   let expansions = 0;
+  let { unfollowed } = job;
+  const isPastLimit = (depth: number, offset: number, at: readonly string[]): boolean => {
+    if (depth <= MAX_DEPTH && expansions <= MAX_EXPANSIONS) return false;
+    const limit = depth > MAX_DEPTH ? `${MAX_DEPTH} wrappers and variables` : `${MAX_EXPANSIONS} uses of variables`;
+    unfollowed ??= { offset, route: at, limit };
+    return true;
+  };
   const nested = (text: Passage, outer: SimpleCommand, nesting: Nesting, rest: readonly Passage[] = []): void => {
     const inner = parse(text, outer.route).commands;
     for (const each of inner)
@@ -107,7 +115,8 @@ export function commandsIn(job: JobDefinition): JobCommands {
   const enginesOf = (image: Passage, depth = 0): string[] => {
     const reference = referenceIn(image.text);
     if (reference === undefined) return [engineOfImage(image.text) ?? []].flat();
-    if (depth > MAX_DEPTH || ++expansions > MAX_EXPANSIONS) return [];
+    expansions++;
+    if (isPastLimit(depth, image.start, [])) return [];
     const values = (definitions.get(reference) ?? []).map(({ value }) => value).concat(fallbackIn(image) ?? []);
     return values.flatMap((value) => enginesOf(value, depth + 1));
   };
@@ -123,11 +132,13 @@ export function commandsIn(job: JobDefinition): JobCommands {
     const { words, route: here, input } = command;
     const [first, ...rest] = words;
     const { via, expanding, offset = first?.start ?? 0 } = nesting;
-    if (!first || via.length + expanding.length > MAX_DEPTH) return;
+    const depth = via.length + expanding.length;
+    if (!first || (depth > MAX_DEPTH && isPastLimit(depth, offset, here))) return;
     const program = programOf(first);
     const inside = (wrapper: string): Nesting => ({ ...nesting, via: [...via, wrapper] });
     const reference = referenceIn(first.text);
-    if (reference !== undefined && !expanding.includes(reference) && ++expansions < MAX_EXPANSIONS) {
+    if (reference !== undefined && !expanding.includes(reference) && !isPastLimit(depth, offset, here)) {
+      expansions++;
       const values = (definitions.get(reference) ?? []).map(({ value }) => value).concat(fallbackIn(first) ?? []);
       const before = commands.length;
       for (const value of values) nested(value, command, { offset, via, expanding: [...expanding, reference] }, rest);
@@ -184,7 +195,12 @@ export function commandsIn(job: JobDefinition): JobCommands {
   const lists = (job.argumentLists ?? []).map((words) => ({ words, route: [] }));
   for (const command of [...written, ...lists]) follow(command, { via: [], expanding: [] });
   for (const container of job.containers ?? []) start(container, []);
-  return { commands, variables, problem: scripts.find(({ problem }) => problem)?.problem };
+  // Variables that each have several values lead to the same command in many ways.
+  const keyOf = (command: (typeof commands)[number]): unknown =>
+    command.through.length === 0
+      ? command
+      : JSON.stringify({ ...command, words: command.words.map(({ start, text }) => [start, text]) });
+  return { commands: uniqueBy(commands, keyOf), variables, unfollowed, problem: scripts.find(({ problem }) => problem)?.problem };
 }
 
 /** The script of `sh -c`, which other options may come before. `flag` is the index of `-c`. */

@@ -6,19 +6,31 @@ export const ANYWHERE = '*';
 /** Marks a path that is relative to the estate's root. No real path contains this character. */
 export const ROOT = '\0';
 const MAX_ALTERNATIVES = 500;
+/** Variables that each hold the last one twice double in length. */
+const MAX_VALUE_LENGTH = 10_000;
+const TOO_MANY = `${MAX_ALTERNATIVES} possible values`;
 const EXPANSION =
   /\$\{(\w+)(?:[^{}]|\{[^{}]*\})*\}|\$(\w+|[@*])|\$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|`[^`]*`|\{\}/;
 
+/** Notes that a limit was passed, and gives the one value that stands for all. */
+type UnknownPast = (limit: string) => readonly string[];
+
 /** The texts that `text` may expand to. `lookUp` gives a variable's expanded values, or nothing if it has none. */
-export function expand(text: string, file: string, lookUp: (key: string) => readonly string[]): string[] {
+export function expand(
+  text: string,
+  file: string,
+  lookUp: (key: string) => readonly string[],
+  unknownPast: UnknownPast,
+): string[] {
   const match = EXPANSION.exec(text);
   if (!match) return [text];
   const key = match[1] ?? match[2];
   const known = key === undefined ? [] : lookUp(key);
-  const heads = known.length > 0 ? known : [builtIn(key ?? match[0], file)];
-  const tails = expand(text.slice(match.index + match[0].length), file, lookUp);
-  const kept = heads.length * tails.length > MAX_ALTERNATIVES ? [ANYWHERE] : heads;
-  return [...new Set(kept.flatMap((head) => tails.map((tail) => text.slice(0, match.index) + head + tail)))];
+  let heads = known.length > 0 ? known : [builtIn(key ?? match[0], file)];
+  const tails = expand(text.slice(match.index + match[0].length), file, lookUp, unknownPast);
+  if (heads.length * tails.length > MAX_ALTERNATIVES) heads = unknownPast(TOO_MANY);
+  else if (heads.some((head) => head.length > MAX_VALUE_LENGTH)) heads = unknownPast(`${MAX_VALUE_LENGTH} characters`);
+  return [...new Set(heads.flatMap((head) => tails.map((tail) => text.slice(0, match.index) + head + tail)))];
 }
 
 /** The shell idioms for the repository's root, the working directory and the script's own directory. */
@@ -36,8 +48,8 @@ export function literalTailOf(path: string): string {
 }
 
 /** Where changing to each of `steps` from each of `directories` leads. */
-export function advance(directories: readonly string[], steps: readonly string[]): string[] {
-  const from = directories.length * steps.length > MAX_ALTERNATIVES ? [ANYWHERE] : directories;
+export function advance(directories: readonly string[], steps: readonly string[], unknownPast: UnknownPast): string[] {
+  const from = directories.length * steps.length > MAX_ALTERNATIVES ? unknownPast(TOO_MANY) : directories;
   const reached = steps.flatMap((step) => {
     if (step.startsWith(ROOT)) return [joinPath('.', `.${step.slice(1)}`)];
     if (/^[/~]/.test(step)) return [ANYWHERE];

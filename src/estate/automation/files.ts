@@ -35,7 +35,7 @@ function readJobs(reader: AutomationReader, { path, text }: TextFile): Automatio
     const { scripts, images = [], calls = [] } = definition;
     // A script that does not name terraform may be in any language, and we never edit it.
     const failure = scripts.some((script) => /terraform\s/.test(script.text.text)) ? found.problem : undefined;
-    const job: Job = { ...definition, images, calls, file, commands, variables: found.variables, problem: failure };
+    const job: Job = { ...definition, ...found, images, calls, file, commands, problem: failure };
     for (const command of found.commands) commands.push(Object.assign(command, { job }));
     jobs.push(job);
     if (reader.isScript) file.problem ??= failure;

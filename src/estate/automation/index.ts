@@ -25,6 +25,8 @@ export interface Automation {
   readonly jobs: readonly Job[];
   readonly commands: readonly Command[];
   readonly calls: readonly JobCall[];
+  /** The jobs in which a value that was asked for passed a limit, and was taken as unknown. */
+  readonly limitsPassed: ReadonlyMap<Job, string>;
   /** The job and all that it runs, at any depth. */
   reachOf(job: Job): Job[];
   /** Where a variable gets its values: in the job, or in those that run it. */
@@ -79,6 +81,12 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
     estate.automationReaders.flatMap((reader) => Object.entries(reader.pathVariables ?? {})),
   );
 
+  const limitsPassed = new Map<Job, string>();
+  const unknownIn = (job: Job) => (limit: string) => {
+    remember(limitsPassed, job, () => limit);
+    return [ANYWHERE];
+  };
+
   const definitionsOf = (job: Job, key: string, seen = new Set([job])): VariableDefinition[] => {
     const own = job.variables.filter((variable) => variable.key === key).map((variable) => ({ job, variable }));
     if (own.some(({ variable }) => !variable.isDefault) && job.file.kind !== 'make') return own;
@@ -89,14 +97,14 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
     });
     return [...own, ...inherited];
   };
-  const valuesOf = (job: Job, text: string, known = new Map<Variable, readonly string[]>()): string[] =>
-    expand(text, job.file.path, (key) => {
+  const valuesOf = (job: Job, text: string, known = new Map<Variable, readonly string[]>()): string[] => {
+    const lookUp = (key: string): string[] => {
       const values = definitionsOf(job, key).flatMap(({ job: owner, variable }) => {
         if (!known.has(variable)) {
           // In `X="$X/dir"`, the inner `$X` is unknown.
           known.set(variable, [ANYWHERE]);
-          if (!variable.isScript && known.size < MAX_VARIABLES)
-            known.set(variable, valuesOf(owner, variable.value.text, known));
+          if (known.size > MAX_VARIABLES) unknownIn(job)(`${MAX_VARIABLES} variables`);
+          else if (!variable.isScript) known.set(variable, valuesOf(owner, variable.value.text, known));
         }
         const isOpenEnded = variable.isDefault && !(key.startsWith('inputs__') && incoming.has(job));
         return [...(known.get(variable) ?? []), ...(isOpenEnded ? [ANYWHERE] : [])];
@@ -104,7 +112,9 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
       const builtIn = pathVariables.get(key);
       if (values.length > 0 || !builtIn) return values;
       return [builtIn === 'checkout' ? ROOT : `${ROOT}/${directoryOf(job.file.path)}`];
-    });
+    };
+    return expand(text, job.file.path, lookUp, unknownIn(job));
+  };
   const startsOf = (job: Job, seen: Set<Job>): readonly string[] => {
     const { path, kind } = job.file;
     // A symlinked Makefile or script runs in the directory of the link, not of its target.
@@ -119,7 +129,7 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
     return runsAtHome && homes.length > 0 && homes.every((each) => configured.has(each)) ? homes : [ANYWHERE];
   };
   const resolve = (job: Job, route: readonly string[], seen = new Set<Job>()): string[] =>
-    route.reduce<string[]>((from, step) => advance(from, valuesOf(job, step)), [...new Set(startsOf(job, seen))]);
+    route.reduce<string[]>((from, step) => advance(from, valuesOf(job, step), unknownIn(job)), [...new Set(startsOf(job, seen))]);
 
   const files = new Set(named);
   const calls: JobCall[] = [];
@@ -163,6 +173,7 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
     jobs,
     commands: jobs.flatMap((job) => job.commands),
     calls,
+    limitsPassed,
     reachOf(job) {
       const reached = new Set([job]);
       for (const each of reached) for (const { callee } of outgoing.get(each) ?? []) reached.add(callee);

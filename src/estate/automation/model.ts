@@ -95,6 +95,14 @@ export interface JobDefinition {
   /** An Atlantis workflow starts in the directories of the projects that use it. */
   readonly isAtlantisWorkflow?: boolean | undefined;
   readonly node?: DataNode | undefined;
+  readonly unfollowed?: Unfollowed | undefined;
+}
+
+/** The first place at which a job passes a limit, so that some of its commands are not known. */
+export interface Unfollowed {
+  readonly offset: number;
+  readonly route: readonly string[];
+  readonly limit: string;
 }
 
 /** What runs in one environment: a CI job, an Atlantis workflow, a Dockerfile, a Make rule or a whole script. */

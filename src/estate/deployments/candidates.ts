@@ -23,6 +23,8 @@ export interface DeploymentCandidate extends Omit<Deployment, 'cliWorkspace'> {
   readonly tentative?: boolean;
   /** False when only the backend configuration is given, as by a script that only runs `init`. */
   readonly namesVarFiles: boolean;
+  /** It stands for more deployments than can be listed. */
+  readonly isPastLimit?: boolean;
 }
 
 /** A candidate that names no var files and no CLI workspace. */

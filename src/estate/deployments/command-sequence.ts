@@ -9,7 +9,7 @@ import type { Tree } from '../../tree/tree.js';
 import { ROOT } from '../automation/directories.js';
 import type { Automation } from '../automation/index.js';
 import type { Command, Job } from '../automation/model.js';
-import { DECLARE_DEPLOYMENT, type DeploymentCandidate } from './candidates.js';
+import { bareCandidate, DECLARE_DEPLOYMENT, type DeploymentCandidate } from './candidates.js';
 
 /** One run of a workspace. Every word has been through `ScriptParameters.fill`. */
 export interface CommandSequence {
@@ -34,25 +34,33 @@ const MOST_BINDINGS = 2000;
 const isFile = (backendConfig: string): boolean => !backendConfig.includes('=');
 const isFilled = (word: string): boolean => parametersIn(word).length === 0;
 
-/** Gives parameters the values that the script lists, or else those that make its paths name real files. */
+/**
+ * Gives parameters the values that the script lists, or else those that make its paths name real files. Undefined if
+ * the parameters of `stateWords` and `files` have more than `MOST_BINDINGS` combinations.
+ */
 function bindingsFor(
   tree: Tree,
   workspace: string,
-  words: readonly string[],
+  [stateWords, otherWords]: readonly [readonly string[], readonly string[]],
   files: readonly string[],
   sequence: CommandSequence,
-): ParameterValues[] {
+): ParameterValues[] | undefined {
   const inRoute = parametersIn(...sequence.route);
   let bindings: ParameterValues[] = [new Map()];
-  for (const name of parametersIn(...words)) {
+  for (const name of parametersIn(...stateWords, ...otherWords)) {
     const values = sequence.parameters.choices.get(name);
-    if (values && bindings.length * values.length <= MOST_BINDINGS) {
+    if (!values) continue;
+    if (bindings.length * values.length <= MOST_BINDINGS)
       bindings = bindings.flatMap((binding) => values.map((value) => new Map(binding).set(name, value)));
-    }
+    else if (parametersIn(...stateWords).includes(name)) return undefined;
   }
   for (const file of files.filter((each) => !isFilled(each))) {
-    const finding = bindings.flatMap((binding) => bindingsThatFind(tree, workspace, file, binding));
-    if (finding.length > 0) bindings = finding.slice(0, MOST_BINDINGS);
+    const finding: ParameterValues[] = [];
+    for (const binding of bindings) {
+      const more = bindingsThatFind(tree, workspace, file, binding);
+      if (!more || finding.push(...more) > MOST_BINDINGS) return undefined;
+    }
+    if (finding.length > 0) bindings = finding;
   }
   // A value that also chose the directory belongs to that directory alone.
   const leadsHere = ([name, value]: [string, string]): boolean =>
@@ -78,10 +86,15 @@ export function candidatesOfSequence(tree: Tree, workspace: string, sequence: Co
   const bindings = bindingsFor(
     tree,
     workspace,
-    [...stateWords, ...varFiles, ...variables],
+    [stateWords, [...varFiles, ...variables]],
     [...backend.filter(isFile), ...varFiles],
     sequence,
   );
+  if (!bindings) {
+    const reason = `${origin} passes the limit of ${MOST_BINDINGS} combinations of values and files, so it is not known which states it uses. ${DECLARE_DEPLOYMENT}`;
+    const doubt: Doubt = { about: 'backend', reason, candidates: [] };
+    return [{ ...bareCandidate(workspace, origin), doubt, isPastLimit: true }];
+  }
 
   // Two lists of values, as in a matrix's `include`, do not say which goes with which.
   const varies = (name: string): boolean => new Set(bindings.map((binding) => binding.get(name))).size > 1;
@@ -137,7 +150,8 @@ type ParameterValues = ReadonlyMap<string, string>;
 const REFERENCE = /\$\{(\w+)(?::?[-=?][^}]*)?\}|\$(\w+)|\$\{[^}]*\}|\$\([^)]*\)+|`[^`]*`|\$[@*]/g;
 const PARAMETER = /\uE000([^\uE001]*)\uE001/g;
 const MOST_DEPTH = 8;
-const MOST_MATCHES = 1000;
+/** More parameters in the name of one file make matching slow. */
+const MOST_IN_A_NAME = 3;
 
 export function parametersIn(...words: readonly string[]): string[] {
   return [...new Set(words.flatMap((word) => [...word.matchAll(PARAMETER)].map(([, name = '']) => name)))];
@@ -203,16 +217,16 @@ function relativeTo(workspace: string, path: string): string {
   return path.startsWith(ROOT) ? posix.relative(`/${workspace}`, `/${path.slice(1)}`) : joinPath('.', path);
 }
 
-/** The parameter values for which a path names a file that exists. */
-function bindingsThatFind(tree: Tree, directory: string, path: string, binding: ParameterValues): ParameterValues[] {
+/** The parameter values for which a path names a file that exists. Undefined past `MOST_BINDINGS` of them. */
+function bindingsThatFind(tree: Tree, directory: string, path: string, binding: ParameterValues): ParameterValues[] | undefined {
   let reached = [{ directory, binding }];
   for (const segment of path.split('/')) {
-    reached = reached.slice(0, MOST_MATCHES).flatMap((from) => {
+    reached = reached.flatMap((from) => {
       const pieces = substitute(segment, from.binding).split(PARAMETER);
       if (pieces.length === 1) return [{ ...from, directory: joinPath(from.directory, pieces.join()) }];
       const names = pieces.filter((_, index) => index % 2 === 1);
-      // A path that is only a parameter would match any file, and many parameters make matching slow.
-      if (names.length > 3 || (segment === path && pieces.every((piece, index) => index % 2 === 1 || piece === '')))
+      // A path that is only a parameter would match any file.
+      if (names.length > MOST_IN_A_NAME || (segment === path && pieces.every((piece, index) => index % 2 === 1 || piece === '')))
         return [];
       const source = pieces.map((piece, index) => (index % 2 === 1 ? '(.+)' : piece.replace(/\W/g, '\\$&')));
       const pattern = new RegExp(`^${source.join('')}$`);
@@ -224,6 +238,7 @@ function bindingsThatFind(tree: Tree, directory: string, path: string, binding: 
           : [];
       });
     });
+    if (reached.length > MOST_BINDINGS) return undefined;
   }
   return reached.filter((end) => tree.exists(end.directory)).map((end) => end.binding);
 }

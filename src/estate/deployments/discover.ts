@@ -136,6 +136,9 @@ function inCliWorkspaces(
   group: readonly DeploymentCandidate[],
   listed: readonly string[] | undefined,
 ): PairedDeployment[] {
+  // What other scripts say of this backend is then only a part of its states.
+  const { origin, doubt: pastLimit } = group.find(({ isPastLimit }) => isPastLimit) ?? {};
+  if (origin) return [{ ...bareCandidate(path, origin), cliWorkspace: DEFAULT_CLI_WORKSPACE, doubt: pastLimit }];
   const directory = childOf(path, LOCAL_STATES);
   const stored = backend === 'local' && tree.exists(directory) ? tree.entriesIn(directory) : [];
   const onDisk = stored.filter((name) => !name.startsWith('.'));

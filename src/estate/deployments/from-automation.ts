@@ -189,7 +189,8 @@ function sequenceCandidates(
   const { known, possible } = automation.workspacesRunBy(command);
   if (known.length > 0) return known.flatMap(candidatesIn);
   // Its directory is not known, so it counts only for workspaces that have all the files that it names.
-  return possible.flatMap(candidatesIn).filter(({ workspace, backendConfig, varFiles }) => {
+  return possible.flatMap(candidatesIn).filter(({ workspace, backendConfig, varFiles, isPastLimit }) => {
+    if (isPastLimit) return true;
     const files = [...backendConfig.filter((entry) => !entry.includes('=')), ...varFiles];
     return (
       files.some((path) => !path.startsWith('../')) && files.every((path) => tree.exists(joinPath(workspace, path)))

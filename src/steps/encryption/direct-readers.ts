@@ -9,7 +9,11 @@ import { lineEnd, lineStart } from '../../core/range.js';
 import { isKnown } from '../../estate/backend.js';
 import type { StateLocation } from '../../estate/deployments/graph.js';
 import type { Tree } from '../../tree/tree.js';
+import { limitPassed } from '../limit-passed.js';
 import { searchEstate, type TextMatch } from '../text-search.js';
+
+/** A longer line is minified or generated. */
+const LONGEST_SEARCHED_LINE = 2000;
 
 export const directReader: Rule = {
   id: 'encryption-direct-reader',
@@ -158,13 +162,17 @@ export function directReadersOf(
     ({ file, text, start }) => `${lineStart(text, start)} ${file}`,
   );
 
-  const naming = new Set<string>();
+  const [naming, unsearched] = [new Set<string>(), new Set<string>()];
   const found = lines.flatMap((match) => {
     const { file, text } = match;
     const start = lineStart(text, match.start);
     const [line, command] = [text.slice(start, lineEnd(text, start)), commandAt(text, start)];
-    // A line this long is minified or generated.
-    if (line.length > 2000) return [];
+    if (line.length > LONGEST_SEARCHED_LINE) {
+      if (unsearched.has(file)) return [];
+      unsearched.add(file);
+      const message = `A line of more than ${LONGEST_SEARCHED_LINE} characters may name a state, and was not searched for reads of it.`;
+      return [finding(limitPassed, { file, offset: start, message, severity: 'note', workspaces: [] })];
+    }
     if (tree.aliasesOf(file).some((name) => HCL_FILE.test(name)) && !readsInHcl(match, command)) return [];
     return [...line.matchAll(PATH)].flatMap(({ 0: written, index }) => {
       const literal = written.replace(PLACEHOLDER, '');

@@ -1,5 +1,6 @@
-import type { Finding } from '../../core/finding.js';
+import { finding, type Finding } from '../../core/finding.js';
 import { automationOf } from '../../estate/automation/index.js';
+import { limitPassed } from '../limit-passed.js';
 import type { Step, StepContext, StepResult } from '../step.js';
 import { decide, heldRunner, pipelineHeld, runnerHeld } from './decide.js';
 import { findRunners } from './find.js';
@@ -75,10 +76,27 @@ function withRunners(
   const unseenInstallers = findings.filter(
     (found) => found.rule === unseenInstaller && step.outcomeOf(found) !== 'waived',
   );
+  const places = runnerPlacesOf(context, SYSTEMS, { jobs, runners, remaining, unseenInstallers, recorded });
   return {
-    findings: [...findings, ...findRecordedTerraform(recorded)],
-    runners: runnerPlacesOf(context, SYSTEMS, { jobs, runners, remaining, unseenInstallers, recorded }),
+    findings: [...findings, ...findRecordedTerraform(recorded), ...findLimitsPassed(context)],
+    runners: places,
   };
+}
+
+/** Comes last, since values are worked out when they are asked for. */
+function findLimitsPassed({ automation }: PipelineContext): Finding[] {
+  const unfollowed = automation.jobs.flatMap((job) => {
+    if (!job.unfollowed) return [];
+    const { offset, route, limit } = job.unfollowed;
+    const message = `This is not followed past the limit of ${limit}, so it is not known whether it runs Terraform.`;
+    const workspaces = automation.workspacesRunAt(job, route).possible;
+    return finding(limitPassed, { file: job.file.path, offset, message, workspaces });
+  });
+  const unknown = [...automation.limitsPassed].map(([{ file, offset }, limit]) => {
+    const message = `A word here passes the limit of ${limit}, so it is taken to stand for any directory or file.`;
+    return finding(limitPassed, { file: file.path, offset, message, severity: 'note', workspaces: [] });
+  });
+  return [...unfollowed, ...unknown];
 }
 
 function prepare(step: StepContext): { context: PipelineContext; moves: (workspace: string) => boolean } {

@@ -1,6 +1,7 @@
 // Accounts for the mentions of Terraform that no reader and no pattern explains. No list of tools is complete, so a
 // mention counts as harmless only when it is shown to be prose, a path or a name. Any other is listed.
 import { memoize } from '../../core/collections.js';
+import { MAX_HEAD_LENGTH } from '../../core/limits.js';
 import { indentationAt, lineEnd, lineStart, nextLineStart } from '../../core/range.js';
 import { ENGINE_ARGUMENT } from '../../estate/automation/commands.js';
 import type { TextFile } from '../../tree/text-file.js';
@@ -191,7 +192,7 @@ function classify(path: string, text: string, start: number, whole: string): Omi
 /** At most one for each line. */
 export const otherMentionsIn = memoize(({ path, text }: Pick<TextFile, 'path' | 'text'>): OtherMention[] => {
   // A saved state or plan, or one of our own results.
-  if (/\.json$/.test(path) && /"(format_version|lineage|schemaVersion": ?1,\s*"command)"\s*:/.test(text.slice(0, 2000)))
+  if (/\.json$/.test(path) && /"(format_version|lineage|schemaVersion": ?1,\s*"command)"\s*:/.test(text.slice(0, MAX_HEAD_LENGTH)))
     return [];
   const candidate = CONFIGURATION.test(path) ? CANDIDATE_IN_CONFIGURATION : CANDIDATE;
   const mentions: OtherMention[] = [];

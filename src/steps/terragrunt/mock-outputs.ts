@@ -114,15 +114,18 @@ function missingFinding(mocked: MockedDependency): Finding[] {
     const message = `Validation fails with "Unsupported attribute", because dependency "${name}" ${problem}.`;
     return [finding(mocksMissing, { file: document.path, offset: block.start, message, workspaces, fix })];
   };
+  const absent = missingMocks(shape, mocks?.value);
+  if (hasLongList(shape) && absent.length > 0 && (mocks || needed.size > 0))
+    return report(`lacks mocks, and no list of more than ${MAX_MOCK_ELEMENTS} elements is made up for it`, undefined);
   if (!mocks) {
+    if (needed.size === 0) return [];
     const changes = [
       { set: 'mock_outputs', value: mockOf(shape, name) },
       { set: ALLOWED, value: [...validators] },
     ];
     const fix = review('Add mock outputs, for validation alone.', bodyEdits(document, block.body, changes));
-    return needed.size > 0 ? report('has no mock_outputs', fix) : [];
+    return report('has no mock_outputs', fix);
   }
-  const absent = missingMocks(shape, mocks.value);
   const allowList = allowListEdits(mocked);
   if (absent.length > 0) {
     const additions = additionsTo(document, attributeOf(block.body, 'mock_outputs')?.value, shape, absent);
@@ -188,6 +191,10 @@ interface OutputShape {
 const newShape = (kind: OutputShape['kind'] = 'string'): OutputShape => ({ kind, length: 0, fields: new Map() });
 
 const MAX_MOCK_ELEMENTS = 64;
+
+function hasLongList({ length, element, fields }: OutputShape): boolean {
+  return length > MAX_MOCK_ELEMENTS || [...(element ? [element] : []), ...fields.values()].some(hasLongList);
+}
 
 /** What functions take, by position. The last stands for any further argument. */
 const PARAMETERS = new Map<string, readonly OutputShape['kind'][]>([
@@ -278,7 +285,7 @@ function descend(
 }
 
 function memberOf(shape: OutputShape, key: unknown): OutputShape | undefined {
-  if (typeof key === 'number' && key >= 0 && key < MAX_MOCK_ELEMENTS) {
+  if (typeof key === 'number' && key >= 0) {
     shape.kind = 'list';
     shape.length = Math.max(shape.length, key + 1);
     return (shape.element ??= newShape());

@@ -126,11 +126,14 @@ function readJob(root: DataNode, name: string, node: DataNode): JobDefinition {
 
   // `!reference [job, key]` is like an alias, but it may point forwards, or into an included file.
   const elsewhere = new Set<string>();
+  let unfollowed: JobDefinition['unfollowed'];
   const follow: FollowReference = (from, depth = 0) => {
     if (from?.tag !== '!reference') return from;
     const [job = '', ...keys] = scalarsAt(from).map(({ text }) => text);
     if (!nodeAt(root, job)) elsewhere.add(job);
-    return depth < MAX_NESTING ? follow(nodeAt(root, job, ...keys), depth + 1) : undefined;
+    if (depth < MAX_NESTING) return follow(nodeAt(root, job, ...keys), depth + 1);
+    unfollowed ??= { offset: from.start, route: [], limit: `${MAX_NESTING} levels of !reference` };
+    return undefined;
   };
   const inherited = (key: string): DataNode | undefined =>
     follow(lineage.map((each) => nodeAt(each, key)).find(Boolean));
@@ -157,6 +160,7 @@ function readJob(root: DataNode, name: string, node: DataNode): JobDefinition {
       name: other,
       elsewhere: true,
     })),
+    unfollowed,
   };
 }
 

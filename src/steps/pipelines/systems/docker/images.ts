@@ -66,6 +66,8 @@ function imagesStartedBy({ commands }: Job): { image: Passage; plans: boolean }[
     });
 }
 
+const MAX_IMAGE_VARIABLES = 4;
+
 /**
  * The findings for an image, if it contains Terraform. `variant` is appended to the new tag. `owner` is the job in
  * whose file the name is written, which differs from `job` when a caller passes it in a variable.
@@ -76,14 +78,14 @@ export function switchImage(
   image: Passage,
   variant = '',
   owner = job,
-  depth = 0,
+  following: readonly string[] = [],
 ): PipelineFinding[] {
   const { automation, settings } = context;
   const { path: file, text } = owner.file;
   const key = referenceIn(image.text);
-  if (key !== undefined && depth < 4) {
+  if (key !== undefined && following.length < MAX_IMAGE_VARIABLES) {
     const follow = (value: Passage | undefined, from: Job): PipelineFinding[] =>
-      value ? switchImage(context, job, value, variant, from, depth + 1) : [];
+      value ? switchImage(context, job, value, variant, from, [...following, `${file} ${key}`]) : [];
     const defined = automation.definitionsOf(owner, key).flatMap((each) => follow(each.variable.value, each.job));
     return [...defined, ...follow(fallbackIn(image), owner)];
   }
@@ -92,6 +94,10 @@ export function switchImage(
   if (!name) {
     const values = image.text.includes('$') ? automation.valuesOf(owner, image.text) : [image.text];
     const byHand = (message: string): PipelineFinding[] => [manualInstall(job, image.start, message, { file })];
+    // A variable that is defined by itself has had all its other values followed.
+    const isPastLimit = key !== undefined && !following.includes(`${file} ${key}`);
+    if (isPastLimit && values.some((value) => OFFICIAL.test(value)))
+      return byHand(`This names HashiCorp's image through more than ${MAX_IMAGE_VARIABLES} variables. Name ${replacement} in its place.`);
     if (values.some((value) => MIRRORED.test(value)))
       return byHand(`This is a copy of HashiCorp's image. Copy ${replacement} to the same registry, and name it here.`);
     return values.some((value) => BUNDLES_TERRAFORM.test(value))

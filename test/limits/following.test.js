@@ -1,0 +1,91 @@
+import assert from 'node:assert/strict';
+import { unconfirms } from '#src/core/finding.js';
+import { shortened } from '#src/core/prose.js';
+import { deploymentsOf } from '#src/estate/deployments/discover.js';
+import { open, scan } from '../support/plan.js';
+import { Sandbox } from '../support/sandbox.js';
+import { DOUBLING } from './doubling.js';
+
+const stores = (key) => `terraform {\n  backend "s3" {\n    bucket = "states"\n    key = "${key}"\n  }\n}\n`;
+const ESTATE = { 'app/main.tf': stores('app.tfstate'), 'net/main.tf': stores('net.tfstate') };
+const times = (amount, make) => Array.from({ length: amount }, (_, at) => make(at));
+
+async function findingsIn(files, id = 'limit-passed', choices = {}) {
+  const { findings } = await scan(await Sandbox.create({ ...ESTATE, ...files }), choices);
+  return findings.filter(({ rule }) => rule.id === id);
+}
+
+describe('passing a limit on what is followed', () => {
+  it('unconfirms the workspace of a command behind too many wrappers', async () => {
+    const script = (wrappers) => ({ 'deploy.sh': `cd app\n${'nice '.repeat(wrappers)}terraform plan\n` });
+    assert.deepEqual(await findingsIn(script(8)), []);
+    const [found] = await findingsIn(script(9));
+    assert.match(found.message, /limit of 8 wrappers and variables/);
+    assert.deepEqual([found.file, found.workspaces], ['deploy.sh', ['app']]);
+    assert.ok(unconfirms(found));
+  });
+
+  it('says when a job uses too many variables as commands', async () => {
+    const values = (to, from) => times(13, () => `${to}=$${from}\n`).join('');
+    const script = `A=terraform\n${values('B', 'A')}${values('C', 'B')}${values('D', 'C')}${values('E', 'D')}$E fmt\n`;
+    assert.match((await findingsIn({ 'deploy.sh': script }))[0].message, /20000 uses of variables/);
+  });
+
+  it("says when GitLab's references lead too far", async () => {
+    const jobs = times(12, (at) => `.j${at}:\n  script: !reference [.j${at + 1}, script]\n`).join('');
+    const text = `${jobs}.j12:\n  script: [terraform plan]\nplan:\n  script: !reference [.j0, script]\n`;
+    assert.match((await findingsIn({ '.gitlab-ci.yml': text }))[0].message, /10 levels of !reference/);
+  });
+
+  const choices = (name) => times(30, (at) => `${name}=${name}${at}\n`).join('');
+  const chain = times(1001, (at) => `V${at}=\n`).join('');
+  for (const [limit, files] of Object.entries({
+    '10000 characters': { 'deploy.sh': DOUBLING['shell variables'](40)['deploy.sh'].replace('cd app', 'cd $V40') },
+    '500 possible values': { 'deploy.sh': `${choices('A')}${choices('B')}cd $A/$B\nterraform plan\n` },
+    '1000 variables': { 'deploy.sh': `${chain}cd app${times(1001, (at) => `$V${at}`).join('')}\nterraform plan\n` },
+  })) {
+    it(`notes a word past ${limit}`, async () => {
+      const [found] = await findingsIn(files);
+      assert.ok(found.message.includes(`limit of ${limit}`), found.message);
+      assert.equal(found.severity, 'note');
+    });
+  }
+
+  it('asks for an image behind too many variables to be changed by hand', async () => {
+    const variables = times(5, (at) => `  V${at}: $V${at + 1}\n`).join('');
+    const text = `variables:\n${variables}  V5: hashicorp/terraform:1.5.7\nplan:\n  image: $V0\n  script: [terraform plan]\n`;
+    const { findings } = await scan(await Sandbox.create({ ...ESTATE, '.gitlab-ci.yml': text }));
+    assert.ok(findings.some(({ message }) => message.includes('through more than 4 variables')));
+  });
+
+  it('does not list a part of the deployments as if it were all', async () => {
+    const values = (name) => times(46, (at) => `${name}=${name}${at}\n`).join('');
+    const script = `${values('A')}${values('B')}terraform workspace select "$A-$B"\nterraform plan\n`;
+    const files = { ...ESTATE, 'app/deploy.sh': script, 'app/by-hand.sh': 'terraform plan -var a=b\n' };
+    const { estate, settings } = await open(await Sandbox.create(files));
+    const doubts = deploymentsOf(estate, settings).flatMap(({ doubt }) => doubt?.reason ?? []);
+    assert.match(doubts.join(), /deploy\.sh.* passes the limit of 2000 combinations/);
+  });
+
+  it('notes a line that is too long to search for reads of a state', async () => {
+    const files = { 'read.sh': `aws s3 cp s3://states/app.tfstate - | jq . # ${'x'.repeat(2000)}\n` };
+    const [found] = await findingsIn(files, 'limit-passed', { steps: ['encryption'], key: 'env:KEY' });
+    assert.deepEqual([found.file, found.severity], ['read.sh', 'note']);
+  });
+
+  it('makes up no mock for a long list', async () => {
+    const unit = (index) => ({
+      'net/terragrunt.hcl': '',
+      'app/terragrunt.hcl': `dependency "net" {\n  config_path = "../net"\n}\ninputs = { id = dependency.net.outputs.ids[${index}] }\n`,
+      'check.sh': 'terragrunt run-all validate\n',
+    });
+    assert.ok((await findingsIn(unit(63), 'terragrunt-mock-outputs'))[0].fix);
+    const [found] = await findingsIn(unit(64), 'terragrunt-mock-outputs');
+    assert.match(found.message, /more than 64 elements/);
+    assert.equal(found.fix, undefined);
+  });
+
+  it('marks a text that was cut', () => {
+    assert.deepEqual([shortened('abc', 3), shortened('abcd', 3)], ['abc', 'abc…']);
+  });
+});

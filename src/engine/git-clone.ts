@@ -234,6 +234,8 @@ export class Clone {
     const password = this.remote.login?.password;
     const said = password === undefined ? answer.reason : answer.reason.replaceAll(password, MASK);
     const lines = said.split('\n').filter((line) => /\w/.test(line) && !/^(hint|warning):/.test(line));
-    throw new Refusal(`git failed: ${shortened(maskSecrets(lines.join(' ')).replace(/\s+/g, ' ').trim(), LONGEST_COMPLAINT)}`);
+    throw new Refusal(
+      `git failed: ${shortened(maskSecrets(lines.join(' ')).replace(/\s+/g, ' ').trim(), LONGEST_COMPLAINT)}`,
+    );
   }
 }

@@ -116,10 +116,11 @@ describe('a reader in a nested repository', () => {
 });
 
 describe('a reader below more than 2,000 module calls', () => {
-  const call = (name, source) => `module "${name}" {\n  source = "${source}"\n  path = var.path\n}\n`;
+  const call = (name, source, path = 'var.path') => `module "${name}" {\n  source = "${source}"\n  path = ${path}\n}\n`;
+  const others = Array.from({ length: 2000 }, (_, at) => call(`m${at}`, '../modules/outer', `"${at}.tfstate"`));
   const DEEP = {
     'network/main.tf': LOCAL + PRODUCER,
-    'app/main.tf': `${LOCAL}variable "path" {\n  default = "../network/terraform.tfstate"\n}\n${Array.from({ length: 2001 }, (_, at) => call(`m${at}`, '../modules/outer')).join('')}`,
+    'app/main.tf': `${LOCAL}variable "path" {\n  default = "../network/terraform.tfstate"\n}\n${others.join('')}${call('last', '../modules/outer')}`,
     'modules/outer/main.tf': `variable "path" {}\n${call('inner', '../inner')}`,
     'modules/inner/main.tf': `variable "path" {}\n${reader('local', 'path = var.path\n')}`,
   };

@@ -68,7 +68,8 @@ describe('docs/limits.md', () => {
   });
 
   it('misses no bound that is written as a bare number', () => {
-    const bare = /\b(depth|level|attempts?|pages?|hops) [<>]=? ([3-9]|\d\d)|\.(length|size) [<>]=? \d{3}|\.slice\(0, \d{3}/;
+    const bare =
+      /\b(depth|level|attempts?|pages?|hops) [<>]=? ([3-9]|\d\d)|\.(length|size) [<>]=? \d{3}|\.slice\(0, \d{3}/;
     const lines = sources.flatMap(({ path, text }) => text.split('\n').map((line) => `${path}: ${line.trim()}`));
     assert.deepEqual(
       lines.filter((line) => bare.test(line) && !/: (example|remedy):/.test(line)),

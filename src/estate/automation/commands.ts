@@ -200,7 +200,12 @@ export function commandsIn(job: JobDefinition): JobCommands {
     command.through.length === 0
       ? command
       : JSON.stringify({ ...command, words: command.words.map(({ start, text }) => [start, text]) });
-  return { commands: uniqueBy(commands, keyOf), variables, unfollowed, problem: scripts.find(({ problem }) => problem)?.problem };
+  return {
+    commands: uniqueBy(commands, keyOf),
+    variables,
+    unfollowed,
+    problem: scripts.find(({ problem }) => problem)?.problem,
+  };
 }
 
 /** The script of `sh -c`, which other options may come before. `flag` is the index of `-c`. */

@@ -129,7 +129,10 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
     return runsAtHome && homes.length > 0 && homes.every((each) => configured.has(each)) ? homes : [ANYWHERE];
   };
   const resolve = (job: Job, route: readonly string[], seen = new Set<Job>()): string[] =>
-    route.reduce<string[]>((from, step) => advance(from, valuesOf(job, step), unknownIn(job)), [...new Set(startsOf(job, seen))]);
+    route.reduce<string[]>(
+      (from, step) => advance(from, valuesOf(job, step), unknownIn(job)),
+      [...new Set(startsOf(job, seen))],
+    );
 
   const files = new Set(named);
   const calls: JobCall[] = [];

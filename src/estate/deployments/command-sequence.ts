@@ -218,7 +218,12 @@ function relativeTo(workspace: string, path: string): string {
 }
 
 /** The parameter values for which a path names a file that exists. Undefined past `MOST_BINDINGS` of them. */
-function bindingsThatFind(tree: Tree, directory: string, path: string, binding: ParameterValues): ParameterValues[] | undefined {
+function bindingsThatFind(
+  tree: Tree,
+  directory: string,
+  path: string,
+  binding: ParameterValues,
+): ParameterValues[] | undefined {
   let reached = [{ directory, binding }];
   for (const segment of path.split('/')) {
     reached = reached.flatMap((from) => {
@@ -226,7 +231,10 @@ function bindingsThatFind(tree: Tree, directory: string, path: string, binding: 
       if (pieces.length === 1) return [{ ...from, directory: joinPath(from.directory, pieces.join()) }];
       const names = pieces.filter((_, index) => index % 2 === 1);
       // A path that is only a parameter would match any file.
-      if (names.length > MOST_IN_A_NAME || (segment === path && pieces.every((piece, index) => index % 2 === 1 || piece === '')))
+      if (
+        names.length > MOST_IN_A_NAME ||
+        (segment === path && pieces.every((piece, index) => index % 2 === 1 || piece === ''))
+      )
         return [];
       const source = pieces.map((piece, index) => (index % 2 === 1 ? '(.+)' : piece.replace(/\W/g, '\\$&')));
       const pattern = new RegExp(`^${source.join('')}$`);

@@ -192,7 +192,10 @@ function classify(path: string, text: string, start: number, whole: string): Omi
 /** At most one for each line. */
 export const otherMentionsIn = memoize(({ path, text }: Pick<TextFile, 'path' | 'text'>): OtherMention[] => {
   // A saved state or plan, or one of our own results.
-  if (/\.json$/.test(path) && /"(format_version|lineage|schemaVersion": ?1,\s*"command)"\s*:/.test(text.slice(0, MAX_HEAD_LENGTH)))
+  if (
+    /\.json$/.test(path) &&
+    /"(format_version|lineage|schemaVersion": ?1,\s*"command)"\s*:/.test(text.slice(0, MAX_HEAD_LENGTH))
+  )
     return [];
   const candidate = CONFIGURATION.test(path) ? CANDIDATE_IN_CONFIGURATION : CANDIDATE;
   const mentions: OtherMention[] = [];

@@ -97,7 +97,9 @@ export function switchImage(
     // A variable that is defined by itself has had all its other values followed.
     const isPastLimit = key !== undefined && !following.includes(`${file} ${key}`);
     if (isPastLimit && values.some((value) => OFFICIAL.test(value)))
-      return byHand(`This names HashiCorp's image through more than ${MAX_IMAGE_VARIABLES} variables. Name ${replacement} in its place.`);
+      return byHand(
+        `This names HashiCorp's image through more than ${MAX_IMAGE_VARIABLES} variables. Name ${replacement} in its place.`,
+      );
     if (values.some((value) => MIRRORED.test(value)))
       return byHand(`This is a copy of HashiCorp's image. Copy ${replacement} to the same registry, and name it here.`);
     return values.some((value) => BUNDLES_TERRAFORM.test(value))

@@ -3,7 +3,7 @@ import { normalize, sep } from 'node:path';
 import { UsageError } from '../core/errors.js';
 import { found, unknown, type Fact } from '../core/fact.js';
 import { pathMatcher } from '../core/globs.js';
-import { joinPath } from '../core/paths.js';
+import { foldName, joinPath } from '../core/paths.js';
 import { listOf } from '../core/prose.js';
 import { CONFIG_FILE, type Programs, type Settings } from '../core/settings.js';
 import { installedVersion } from '../engine/programs.js';
@@ -92,6 +92,7 @@ export async function openEstate(invocation: Invocation): Promise<OpenedEstate> 
   for (const path of settings.deployments.map(({ workspace }) => workspace).filter(isMissing)) {
     noticeOnce(complaint('deployment.workspace', path));
   }
+  refuseWrongCase(settings, paths, snapshot);
   checkPatterns(settings, paths, snapshot);
   return opened;
 }
@@ -125,6 +126,27 @@ function withListsSplit<T extends Patterns>(settings: T, tree: Tree): T {
     return whole || tree.exists(joinPath('.', glob)) || tree.files.some(pathMatcher([glob])) ? [glob] : parts;
   };
   return { ...settings, include: settings.include.flatMap(split), exclude: settings.exclude.flatMap(split) };
+}
+
+/** Patterns heed case on every system. One that misses by case alone would move a workspace that was meant to stay. */
+function refuseWrongCase({ include, exclude, runners, waves }: Settings, paths: readonly string[], tree: Tree): void {
+  const known = new Set(paths);
+  const patterns = {
+    'include pattern': include,
+    'exclude pattern': exclude,
+    '[[runner]] path': runners.map(({ path }) => path),
+    '[[wave]] pattern': waves.flatMap((wave) => wave.include),
+  };
+  for (const [kind, globs] of Object.entries(patterns)) {
+    for (const glob of globs.filter((each) => !known.has(each))) {
+      const matches = pathMatcher([glob]);
+      if (paths.some(matches) || tree.files.some(matches)) continue;
+      const matchesFolded = pathMatcher([foldName(glob)]);
+      const meant = paths.find((path) => matchesFolded(foldName(path)));
+      if (meant !== undefined)
+        throw new UsageError(`The ${kind} "${glob}" matches nothing, because of its case. Spell it as in ${meant}.`);
+    }
+  }
 }
 
 /** An exclusion that matches nothing is only pointed out, since one pattern may serve several estates. */

@@ -6,6 +6,7 @@ import { codeOf, messageOf, Refusal } from '../core/errors.js';
 import { sha256 } from '../core/hash.js';
 import { makeDirectory } from '../core/make-directory.js';
 import { leavesEstate } from '../core/paths.js';
+import { rename } from '../core/rename.js';
 import type { Content } from '../tree/change.js';
 import { OWN_DIRECTORY, STAGED_SUFFIX } from '../tree/walk.js';
 
@@ -91,7 +92,7 @@ export function commitStaged(path: string): void {
   const old = ON_WINDOWS ? fs.lstatSync(path, { throwIfNoEntry: false }) : undefined;
   if (old?.isFile()) fs.chmodSync(path, 0o666);
   try {
-    fs.renameSync(stagedPath(path), path);
+    rename(stagedPath(path), path);
   } catch (error) {
     if (old?.isFile()) fs.chmodSync(path, old.mode);
     throw error;
@@ -115,7 +116,7 @@ export function writePrivate(path: string, bytes: Buffer | string): void {
   const staged = stagedPath(path);
   fs.rmSync(staged, { force: true });
   fs.writeFileSync(staged, bytes, { flag: 'wx', mode: 0o600, flush: true });
-  fs.renameSync(staged, path);
+  rename(staged, path);
 }
 
 /** Some network and shared folders cannot flush a directory. */

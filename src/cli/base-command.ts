@@ -1,4 +1,5 @@
 import { Command, Errors } from '@oclif/core';
+import { NO_SHELL } from '../core/environment.js';
 import { ExplainedError, messageOf } from '../core/errors.js';
 import { maskSecrets } from '../core/secrets.js';
 import { SCHEMA_VERSION } from '../plan/result.js';
@@ -8,6 +9,11 @@ import { baseFlags } from './flags.js';
 
 /** Turns whatever goes wrong into a message, an exit code and, with `--json`, still one document. */
 export abstract class BaseCommand extends Command {
+  protected override init(): Promise<unknown> {
+    if (process.env.SHELL === NO_SHELL) delete process.env.SHELL;
+    return super.init();
+  }
+
   static override baseFlags = baseFlags;
 
   protected override catch(error: unknown): Promise<void> {

@@ -8,3 +8,6 @@ export function setting(env: NodeJS.ProcessEnv, ...names: string[]): string | un
 export function homeOf(env: NodeJS.ProcessEnv): string {
   return setting(env, process.platform === 'win32' ? 'USERPROFILE' : 'HOME') ?? homedir();
 }
+
+/** Without `SHELL`, oclif starts PowerShell twice on Windows to learn the shell's name. This stands in until a command starts. */
+export const NO_SHELL = 'tofu-migrate-no-shell';

@@ -19,6 +19,11 @@ export function joinPath(directory: string, ...relative: string[]): string {
   return posix.join(directory, ...relative.map((part) => part.replaceAll('\\', '/'))).replace(/(?<=.)\/$/, '');
 }
 
+/** Equal for two names that the usual disks of macOS and Windows may take for one. */
+export function foldName(name: string): string {
+  return name.normalize().toLowerCase();
+}
+
 export function leavesEstate(path: string): boolean {
   return path === '..' || path.startsWith('../') || path.startsWith('/') || /^[a-z]:\//i.test(path);
 }

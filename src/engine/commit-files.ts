@@ -14,7 +14,7 @@ import {
   type FileSystem,
 } from '../tree/file-system.js';
 import { askGit, gitEnvironment, NO_HOOKS } from './git-checkout.js';
-import { fileToRun } from './programs.js';
+import { gitFile } from './programs.js';
 
 const MODES = { directory: '040000', link: '120000', submodule: '160000' };
 const MAX_LINKS = 40;
@@ -128,7 +128,9 @@ class CommitFiles implements FileSystem {
         batch.set(entry.id, entry.size);
         room -= entry.size;
       }
-      const { stdout, stderr } = spawnSync(fileToRun('git', this.env), [...NO_HOOKS, 'cat-file', '--batch'], {
+      const git = gitFile(this.env);
+      if (git === undefined) throw new Refusal('git is not installed.');
+      const { stdout, stderr } = spawnSync(git, [...NO_HOOKS, 'cat-file', '--batch'], {
         cwd: this.top,
         env: gitEnvironment(this.env),
         input: `${[...batch.keys()].join('\n')}\n`,

@@ -9,7 +9,7 @@ import { lazyLibrary } from '../core/lazy.js';
 import { MAX_STATE_BYTES } from '../core/limits.js';
 import type { Content } from '../tree/change.js';
 import type { Replacements } from './private-copy.js';
-import { fileToRun } from './programs.js';
+import { gitFile } from './programs.js';
 
 // A checkout's configuration can name programs to run, and a hook could change the files that we commit.
 export const NO_HOOKS = ['-c', 'core.fsmonitor=false', '-c', 'core.hooksPath=/dev/null', '--no-optional-locks'];
@@ -28,7 +28,9 @@ export async function askGit(
   args: readonly string[],
   input: string | Buffer = '',
 ): Promise<Fact<Buffer>> {
-  const result = await loadExeca().execa(fileToRun('git', env), [...NO_HOOKS, ...args], {
+  const file = gitFile(env);
+  if (file === undefined) return unknown('git is not installed');
+  const result = await loadExeca().execa(file, [...NO_HOOKS, ...args], {
     cwd: root,
     env: gitEnvironment(env),
     extendEnv: false,

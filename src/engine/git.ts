@@ -7,7 +7,7 @@ import type * as Execa from 'execa';
 import { lazyLibrary } from '../core/lazy.js';
 import { LONGEST_COMPLAINT, MAX_STATE_BYTES } from '../core/limits.js';
 import { shortened } from '../core/prose.js';
-import { fileToRun } from './programs.js';
+import { gitFile } from './programs.js';
 
 const loadExeca = lazyLibrary<typeof Execa>('execa');
 
@@ -71,11 +71,13 @@ async function withGit<T>(
   use: (git: Git, url: string) => Promise<T>,
 ): Promise<T> {
   const { execa } = loadExeca();
+  const file = gitFile(env);
+  if (file === undefined) throw new Error('git is not installed');
   const directory = await mkdtemp(join(tmpdir(), 'tofu-migrate-git-'));
   const remote = remoteOf(repository);
   const settings = [`core.hooksPath=${join(directory, 'none')}`, 'gc.auto=0', ...remote.settings];
   const git: Git = async (args, input = '') => {
-    const result = await execa(fileToRun('git', env), [...settings.flatMap((setting) => ['-c', setting]), ...args], {
+    const result = await execa(file, [...settings.flatMap((setting) => ['-c', setting]), ...args], {
       cwd: directory,
       env: { ...environmentFor(env, directory), ...remote.env },
       extendEnv: false,

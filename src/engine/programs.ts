@@ -16,25 +16,62 @@ function isRunnable(path: string): boolean {
   }
 }
 
+const BATCH_FILE = /\.(cmd|bat)$/i;
+
 /** Windows adds the extension itself, and starts nothing without one. Elsewhere, as under WSL, `tofu.exe` is not `tofu`. */
-function fileNameOf(program: string, platform: NodeJS.Platform): string {
-  return platform === 'win32' && !/\.(exe|com)$/i.test(program) ? `${program}.exe` : program;
+function fileNamesOf(program: string, platform: NodeJS.Platform): string[] {
+  if (platform !== 'win32' || /\.(exe|com|cmd|bat)$/i.test(program)) return [program];
+  return ['exe', 'bat', 'cmd'].map((extension) => `${program}.${extension}`);
+}
+
+/** A copy of the environment on Windows keeps each name as it was written, such as `Path`. */
+function variableIn(env: NodeJS.ProcessEnv, name: string): string | undefined {
+  return env[name] ?? Object.entries(env).find(([key]) => key.toUpperCase() === name)?.[1];
 }
 
 /** Every file that a program's name could mean. The first is the one that runs. */
 export function installationsOf(program: string, env: NodeJS.ProcessEnv, platform = process.platform): string[] {
-  const name = fileNameOf(program, platform);
-  if (isAbsolute(name)) return [name].filter(isRunnable);
-  const searchPath = env.PATH ?? Object.entries(env).find(([key]) => key.toUpperCase() === 'PATH')?.[1] ?? '';
-  const directories = searchPath.split(delimiter).map((directory) => directory.replace(/^"(.*)"$/, '$1'));
-  return [...new Set(directories.filter(isAbsolute))].map((directory) => join(directory, name)).filter(isRunnable);
+  const names = fileNamesOf(program, platform);
+  if (isAbsolute(program)) return names.filter(isRunnable);
+  const directories = (variableIn(env, 'PATH') ?? '').split(delimiter).map((each) => each.replace(/^"(.*)"$/, '$1'));
+  return [...new Set(directories.filter(isAbsolute))]
+    .flatMap((directory) => names.map((name) => join(directory, name)))
+    .filter(isRunnable);
 }
 
-/** What to start for a program. Given a bare name, Windows would look in the working directory, which is the estate's. */
-export function fileToRun(program: string, env: NodeJS.ProcessEnv, platform = process.platform): string {
-  if (platform !== 'win32') return program;
-  // A path that cannot exist makes a missing program fail as it does elsewhere.
-  return installationsOf(program, env, platform)[0] ?? join(process.execPath, 'missing');
+export interface Launch {
+  readonly file: string;
+  readonly args: readonly string[];
+  readonly windowsVerbatimArguments: boolean;
+}
+
+/**
+ * What to start for a program. Given a bare name, Windows would look in the working directory, which is the estate's.
+ * A batch file runs through cmd.exe, where quotes keep most characters text. An argument with any other is refused.
+ */
+export function launchOf(
+  program: string,
+  args: readonly string[],
+  env: NodeJS.ProcessEnv,
+  platform = process.platform,
+): Fact<Launch> {
+  const file = platform === 'win32' ? installationsOf(program, env, platform)[0] : program;
+  if (file === undefined) return absent('it was not found');
+  if (platform !== 'win32' || !BATCH_FILE.test(file)) return found({ file, args, windowsVerbatimArguments: false });
+  if ([file, ...args].some((word) => /["%!\r\n]/.test(word))) {
+    return unknown(
+      `${file} is a batch file, which would change an argument that holds ", %, ! or a line break; use the .exe file`,
+    );
+  }
+  // The program behind the batch file would take a last backslash to escape the quote.
+  const line = [file, ...args].map((word) => `"${word.replace(/\\+$/, '$&$&')}"`).join(' ');
+  const cmd = join(variableIn(process.env, 'SYSTEMROOT') ?? 'C:\\Windows', 'System32', 'cmd.exe');
+  return found({ file: cmd, args: ['/d', '/v:off', '/s', '/c', `"${line}"`], windowsVerbatimArguments: true });
+}
+
+/** The file of git, whose arguments no batch file could pass on. Undefined when Windows has none. */
+export function gitFile(env: NodeJS.ProcessEnv, platform = process.platform): string | undefined {
+  return platform === 'win32' ? installationsOf('git.exe', env, platform)[0] : 'git';
 }
 
 // Each of these could send an engine to another state, make it write one, or put secrets in a log.
@@ -64,12 +101,14 @@ export function installedVersion(
   env: NodeJS.ProcessEnv,
   cwd = tmpdir(),
 ): Promise<Fact<string>> {
-  const args = [name === 'terragrunt' ? '--version' : 'version'];
-  const options = { cwd, env: cleanEnvironment(env), timeout: 60_000 };
+  const launch = launchOf(program, [name === 'terragrunt' ? '--version' : 'version'], env);
+  if (launch.kind !== 'found') return Promise.resolve(launch);
+  const { file, args, windowsVerbatimArguments } = launch.value;
+  const options = { cwd, env: cleanEnvironment(env), timeout: 60_000, windowsVerbatimArguments };
   return new Promise((resolve) => {
-    execFile(fileToRun(program, env), args, options, (error, stdout, stderr) => {
+    execFile(file, args, options, (error, stdout, stderr) => {
       const version = new RegExp(`^${BANNERS[name]} v?(\\d+\\.\\d+\\.\\d+)`, 'm').exec(stdout)?.[1];
-      const [said = ''] = (stdout.trim() || stderr.trim() || (error?.message ?? 'nothing')).split('\n');
+      const [said = ''] = (stdout.trim() || stderr.trim() || (error?.message ?? 'nothing')).split(/\r?\n/);
       if (version) resolve(found(version));
       else if (codeOf(error) === 'ENOENT') resolve(absent('it was not found'));
       else resolve(unknown(`asked for its version, it said "${said}"`));

@@ -7,7 +7,7 @@ import type * as Execa from 'execa';
 import { codeOf, messageOf } from '../core/errors.js';
 import { lazyLibrary } from '../core/lazy.js';
 import { MAX_STATE_BYTES } from '../core/limits.js';
-import { fileToRun, installationsOf } from './programs.js';
+import { launchOf } from './programs.js';
 
 export interface ProcessResult {
   readonly ok: boolean;
@@ -92,8 +92,8 @@ export async function runSubprocess(options: SubprocessOptions): Promise<Process
   const { program, args, cwd, env, input = '', onOutput, signal, neverKill, outputDirectory } = options;
   const { execa } = loadExeca();
   if (signal.aborted) return failed(messageOf(signal.reason));
-  // On Windows, execa would hand a program that it cannot find to cmd.exe.
-  if (WINDOWS && installationsOf(program, env).length === 0) return notStarted(program, 'ENOENT');
+  const launch = launchOf(program, args, env);
+  if (launch.kind !== 'found') return failed(`${program} cannot be run: ${launch.reason}.`);
 
   let pid: number | undefined;
   let grace: NodeJS.Timeout | undefined;
@@ -111,7 +111,8 @@ export async function runSubprocess(options: SubprocessOptions): Promise<Process
     return file.writer as 3;
   };
   try {
-    const subprocess = execa(fileToRun(program, env), args, {
+    const subprocess = execa(launch.value.file, launch.value.args, {
+      windowsVerbatimArguments: launch.value.windowsVerbatimArguments,
       cwd,
       env,
       extendEnv: false,

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { ZodType } from 'zod';
 import { homeOf, setting } from '../core/environment.js';
 import { sha256 } from '../core/hash.js';
 import { parseJsonAs } from '../core/json.js';
 import { makeDirectory } from '../core/make-directory.js';
+import { rename } from '../core/rename.js';
 
 export function cacheDirectoryOf(env: NodeJS.ProcessEnv): string {
   const variables = process.platform === 'win32' ? ['XDG_CACHE_HOME', 'LOCALAPPDATA'] : ['XDG_CACHE_HOME'];
@@ -18,7 +19,7 @@ export function writeAtomically(path: string, content: string): void {
   makeDirectory(dirname(path));
   try {
     writeFileSync(temporary, content);
-    renameSync(temporary, path);
+    rename(temporary, path);
   } finally {
     rmSync(temporary, { force: true });
   }

@@ -19,7 +19,7 @@ import { withUnitFiles } from '../estate/terragrunt/working-directory.js';
 import type { Workspace } from '../estate/workspace.js';
 import { downloadedPackage } from '../registry/modules/download.js';
 import { parseLocation, type Location } from '../registry/modules/location.js';
-import type { Tree } from '../tree/tree.js';
+import { describeMissing, type Tree } from '../tree/tree.js';
 import {
   constraintOf,
   exactVersion,
@@ -105,7 +105,7 @@ function walk(context: StepContext, workspace: Workspace, pins?: ReadonlyMap<Mod
       const directory = localDirectory(estate.tree, parent.module, call.target.path);
       if (estate.tree.entriesIn(directory).length > 0 || estate.tree.exists(directory))
         return found({ module: estate.moduleAt(directory, view), installState });
-      return absent(`${parent.remote ? call.target.path : directory} does not exist`);
+      return absent(parent.remote ? `${call.target.path} does not exist` : describeMissing(estate.tree, directory));
     }
     const record = installState === 'none' ? undefined : installed?.get(installationKeyOf(chain));
     if (!record && !facts.available && call.target?.kind === 'registry') return unknown(NOT_INSTALLED);

@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
-import { realpathSync } from 'node:fs';
 import { relative, resolve, sep } from 'node:path';
 import { compareText, groupBy, remember } from '../core/collections.js';
 import { codeOf, messageOf, UsageError } from '../core/errors.js';
 import { absent, unknown, type Fact } from '../core/fact.js';
 import { MAX_FILE_BYTES, MAX_STATE_BYTES } from '../core/limits.js';
-import { childOf, directoryOf, leavesEstate, nameOf } from '../core/paths.js';
+import { childOf, directoryOf, foldName, leavesEstate, nameOf } from '../core/paths.js';
 import { DISK, type FileSystem } from './file-system.js';
 import { decode, encode, type TextFile } from './text-file.js';
 import type { Tree } from './tree.js';
@@ -20,7 +19,7 @@ export type Fingerprint = readonly (readonly [path: string, hash: string | null]
 export function estateRoot(path: string): string {
   let root: string;
   try {
-    root = realpathSync(path);
+    root = DISK.realPath(path);
   } catch (error) {
     const cause = codeOf(error) === 'ENOENT' ? 'does not exist' : `cannot be opened (${messageOf(error)})`;
     throw new UsageError(`${path} ${cause}. Give the directory that holds your Terraform code.`);
@@ -40,6 +39,7 @@ export class Snapshot implements Tree {
   private readonly links: ReadonlySet<string>;
   private readonly linksByTarget: ReadonlyMap<string, readonly string[]>;
   private readonly realPaths = new Map<string, string>();
+  private readonly folded = new Map<readonly string[], ReadonlySet<string>>();
   private readonly reads = new Map<string, Fact<TextFile>>();
   private whole: Snapshot | undefined;
 
@@ -70,7 +70,8 @@ export class Snapshot implements Tree {
   exists(path: string): boolean {
     const name = nameOf(path);
     if (name === '.' || name === '..') return isDirectoryIn(this.fileSystem, resolve(this.root, path));
-    return this.entriesIn(directoryOf(path)).includes(name);
+    const entries = this.entriesIn(directoryOf(path));
+    return entries.includes(name) || this.opensAs(path, entries);
   }
 
   ignores(path: string): boolean {
@@ -162,6 +163,18 @@ export class Snapshot implements Tree {
       if (read.kind === 'found' && read.value.bytes) hash.update(read.value.bytes);
     }
     return hash.digest('hex');
+  }
+
+  /** Whether this disk takes the path for one of `entries` that is spelled otherwise. It then acts like a link to it. */
+  private opensAs(path: string, entries: readonly string[]): boolean {
+    if (entries.length === 0) return false;
+    if (!remember(this.folded, entries, () => new Set(entries.map(foldName))).has(foldName(nameOf(path)))) return false;
+    try {
+      this.fileSystem.realPath(resolve(this.root, path));
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   private followLinks(path: string): string {

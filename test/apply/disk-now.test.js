@@ -90,7 +90,7 @@ describe('runs on a directory and on its child', () => {
       const { error } = await sandbox.json(['migrate', second, '--yes', '--steps', 'compat']);
       holder.kill('SIGKILL');
       await holder;
-      assert.match(error?.message ?? '', /^Another tofu-migrate \(process \d+ .* is changing \//);
+      assert.match(error?.message ?? '', /^Another tofu-migrate \(process \d+ .* is changing (\/|C:\\)/);
       assert.deepEqual(sandbox.files(), before);
     });
   }

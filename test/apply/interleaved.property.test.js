@@ -6,6 +6,7 @@ import { commitAll, faulty, pathsWith, PINNED } from '../batch/estate.js';
 import { FULL } from '../support/programs.js';
 import { sample } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
+import { WINDOWS } from '../support/windows.js';
 
 const WORKSPACES = ['a', 'b', 'c'];
 const BATCH = ['batch', '--wave-size', '1'];
@@ -24,7 +25,7 @@ const ACTS = {
     if (/CONFLICT/.test((await sandbox.run('git', ['stash', 'pop'])).all))
       await sandbox.run('git', ['reset', '--hard']);
   },
-  checkout: (sandbox) => sandbox.run('sh', ['-c', 'git commit -am Work; git switch -']),
+  checkout: (sandbox) => sandbox.run('git', ['commit', '-am', 'Work']).then(() => sandbox.run('git', ['switch', '-'])),
   edit: (sandbox, workspace, step) => appendFileSync(sandbox.path(workspace, 'main.tf'), `# mine ${step}\n`),
   break: (sandbox, workspace, step) => sandbox.write({ [`${workspace}/broken.tf`]: `# mine ${step}\nlocals {\n` }),
   mend: (sandbox, workspace) => rmSync(sandbox.path(workspace, 'broken.tf'), { force: true }),
@@ -83,11 +84,13 @@ describe('commands, interleaved with git, edits and kills', () => {
         const after = projectFiles(sandbox);
         assert.doesNotMatch(run.stderr, /fault in tofu-migrate/);
         assert.deepEqual(usersLines(after), usersLines(before), `step ${index + 1}`);
-        if (run.signal === 'SIGKILL') wasKilled = true;
+        // Windows does not report the signal by which a process ended itself.
+        const signal = WINDOWS && fault && run.exitCode === 1 ? (run.stdout ? 'SIGINT' : 'SIGKILL') : run.signal;
+        if (signal === 'SIGKILL') wasKilled = true;
         else if (run.stdout !== '') {
           const result = JSON.parse(run.stdout);
           // A batch that Ctrl-C stops names its written waves in the error, and lists no changes.
-          const isPartial = run.signal === 'SIGINT' && result.error !== undefined;
+          const isPartial = signal === 'SIGINT' && result.error !== undefined;
           checkReport(command, result, { before, after, wasKilled: wasKilled || isPartial });
           if (!result.error) wasKilled = false;
         }

@@ -18,6 +18,7 @@ import { finishInterrupted, undoEntries } from '#src/apply/rollback.js';
 import { ownMark } from '#src/engine/process-mark.js';
 import { inFull } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
+import { ownSignal, WINDOWS } from '../support/windows.js';
 import { layOut, sampleChanges, undoLastRun } from './sample.js';
 
 const FAULT = new URL('../support/disk-fault.js', import.meta.url).href;
@@ -56,11 +57,14 @@ describe('the journalled apply', () => {
       'b/input.tf': '# read only\n',
       'b/main.tf': '# new\n# b\n',
     });
-    assert.deepEqual([modeOf(sandbox, 'a/main.tf'), modeOf(sandbox, '.tofu-migrate')], [0o444, 0o700]);
+    assert.deepEqual(
+      [modeOf(sandbox, 'a/main.tf'), modeOf(sandbox, '.tofu-migrate')],
+      [0o444, WINDOWS ? 0o666 : 0o700],
+    );
     await sandbox.must('git', ['init', '-q']);
     assert.doesNotMatch((await sandbox.must('git', ['status', '--short'])).stdout, /tofu-migrate/);
     await undo(sandbox);
-    assert.deepEqual([sandbox.files(), modeOf(sandbox, 'gone')], [before, 0o750]);
+    assert.deepEqual([sandbox.files(), modeOf(sandbox, 'gone')], [before, WINDOWS ? 0o666 : 0o750]);
   });
 
   for (const file of ['a/main.tf', 'b/input.tf', 'b/created']) {
@@ -95,7 +99,10 @@ describe('the journalled apply', () => {
     const sandbox = await sampleEstate();
     const env = { DISK_FAULT: 'interrupt:14' };
     const { signal } = await sandbox.run(process.execPath, ['--import', FAULT, WRITER], { env });
-    assert.deepEqual([signal, sandbox.files(), readJournals(sandbox.estate)[0].status], ['SIGINT', after, 'applied']);
+    assert.deepEqual(
+      [signal, sandbox.files(), readJournals(sandbox.estate)[0].status],
+      [ownSignal('SIGINT'), after, 'applied'],
+    );
   });
 
   it('does not undo part of a run that was interrupted, which would leave the rest counted as written', async () => {
@@ -116,7 +123,10 @@ describe('the journalled apply', () => {
     for (const place of places) {
       rmSync(sandbox.path(place));
       mkdirSync(sandbox.path(place));
-      await assert.rejects(undo(sandbox), { exitCode: 1, message: new RegExp(`${place} is no longer a regular file`) });
+      await assert.rejects(undo(sandbox), {
+        exitCode: 1,
+        message: new RegExp(`${place.replaceAll('/', '.')} is no longer a regular file`),
+      });
     }
   });
 

@@ -5,10 +5,14 @@ import { insert } from '#src/core/edit.js';
 import { Overlay } from '#src/tree/overlay.js';
 import { Snapshot } from '#src/tree/snapshot.js';
 
+const WINDOWS = process.platform === 'win32';
+
 /** The files that `sampleChanges` starts from. */
 export function layOut(sandbox) {
   sandbox.write({ 'a/main.tf': '# a\r\n', 'b/main.tf': '# b\n', 'b/input.tf': '# read only\n', gone: '1.5.7\n' });
-  symlinkSync('a/main.tf', sandbox.path('link'));
+  // Without a symlink, Windows can run these tests too.
+  if (WINDOWS) sandbox.write({ link: 'a/main.tf' });
+  else symlinkSync('a/main.tf', sandbox.path('link'));
   chmodSync(sandbox.path('a/main.tf'), 0o444);
   chmodSync(sandbox.path('gone'), 0o750);
 }

@@ -6,6 +6,7 @@ import { readFiles, writeFiles } from '../support/files.js';
 import { FULL } from '../support/programs.js';
 import { sample } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
+import { ownSignal } from '../support/windows.js';
 import { batchEstate, commitAll, faulty, git, pathsWith } from './estate.js';
 
 function copyOf(sandbox, name) {
@@ -97,7 +98,7 @@ describe('batch', () => {
     const whole = copyOf(sandbox, 'whole');
     await sandbox.json([...args, whole]);
     for (const [fault, signal] of [
-      ['interrupt:12', 'SIGINT'],
+      ['interrupt:12', ownSignal('SIGINT')],
       ['full:30', undefined],
     ]) {
       const path = copyOf(sandbox, fault.split(':')[0]);
@@ -113,7 +114,7 @@ describe('batch', () => {
     const sandbox = await batchEstate(1);
     const [before, second] = [sandbox.files(), copyOf(sandbox, 'second')];
     const { signal, stderr } = await sandbox.cli(['batch', '../estate', second], { env: faulty('interrupt:12') });
-    assert.deepEqual([signal, readFiles(sandbox.path(second))], ['SIGINT', before]);
+    assert.deepEqual([signal, readFiles(sandbox.path(second))], [ownSignal('SIGINT'), before]);
     assert.match(stderr, /has finished \.\.\/estate\. Repeat the command with --resume/);
   });
 
@@ -142,7 +143,7 @@ describe('batch', () => {
     for (const at of points) {
       const cwd = copyOf(sandbox, 'killed');
       const killed = await sandbox.cli(args, { cwd, env: faulty(`kill:${at}`) });
-      assert.equal(killed.signal, 'SIGKILL', `at write ${at}`);
+      assert.equal(killed.signal, ownSignal('SIGKILL'), `at write ${at}`);
       const resumed = await sandbox.json([...args, '--resume'], { cwd });
       assert.deepEqual(
         [resumed.exitCode, resumed.workspaces, resumed.changes],

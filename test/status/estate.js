@@ -41,12 +41,11 @@ export function waves(plan) {
 }
 
 /** Commits all files at noon of a day. The first call makes the repository. */
-export function commit(sandbox, day, files = {}) {
+export async function commit(sandbox, day, files = {}) {
   sandbox.write(files);
   const date = `${day}T12:00:00Z`;
-  const script =
-    'git init -q -b main && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Change';
-  return sandbox.must('sh', ['-c', script], { env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date } });
+  for (const command of ['init -q -b main', 'add -A', '-c user.name=T -c user.email=t@example.com commit -qm Change'])
+    await sandbox.must('git', command.split(' '), { env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date } });
 }
 
 /** The result of `status`, without starting the command line. */

@@ -71,7 +71,9 @@ describe('the history in status', () => {
       const edits = files.map(([path, text]) => `M 644 inline ${path}\n${data(text)}`).join('');
       return `commit refs/heads/main\ncommitter T <t@example.com> ${day(at) / 1000} +0000\n${data('Change')}${edits}`;
     }).join('');
-    await long.must('sh', ['-c', 'git init -q -b main && git fast-import --quiet && git reset -q --hard'], { input });
+    await long.must('git', ['init', '-q', '-b', 'main']);
+    await long.must('git', ['fast-import', '--quiet'], { input });
+    await long.must('git', ['reset', '-q', '--hard']);
     const history = await historyOf(long);
     assert.equal(history.commits.length, MAX_SAMPLED_COMMITS);
     assert.deepEqual(described(timelineOf([history])), [

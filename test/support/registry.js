@@ -10,7 +10,7 @@ export const TERRAFORM_HOST = 'registry.terraform.io';
 export const OPENTOFU_HOST = 'registry.opentofu.org';
 const PUBLIC_HOSTS = [TERRAFORM_HOST, OPENTOFU_HOST];
 
-export const THIS_PLATFORM = `${process.platform}_${process.arch === 'x64' ? 'amd64' : process.arch}`;
+export const THIS_PLATFORM = `${process.platform.replace('win32', 'windows')}_${process.arch === 'x64' ? 'amd64' : process.arch}`;
 const PLATFORMS = [...new Set(['linux_amd64', 'darwin_arm64', THIS_PLATFORM])];
 
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');

@@ -14,8 +14,9 @@ import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { copyFixture, PROJECT_ROOT, readFiles, writeFiles } from './files.js';
-import { needProgram } from './programs.js';
+import { findProgram, needProgram } from './programs.js';
 import { Registry } from './registry.js';
+import { skipOnWindows, WINDOWS } from './windows.js';
 
 export const MAIN = join(PROJECT_ROOT, 'dist/cli/main.cjs');
 
@@ -23,6 +24,23 @@ const open = new Set();
 
 export function closeSandboxes() {
   return Promise.all([...open].map((sandbox) => sandbox.close()));
+}
+
+function windowsEnvironment({ bin, home, tmp }) {
+  const { SystemRoot, ComSpec, PATHEXT, NODE_OPTIONS } = process.env;
+  const programs = [process.execPath, findProgram('git.exe'), ComSpec];
+  return {
+    PATH: [bin, ...programs.map((path) => dirname(path))].join(delimiter),
+    USERPROFILE: home,
+    APPDATA: join(home, 'AppData', 'Roaming'),
+    LOCALAPPDATA: join(home, 'AppData', 'Local'),
+    TEMP: tmp,
+    TMP: tmp,
+    SystemRoot,
+    ComSpec,
+    PATHEXT,
+    NODE_OPTIONS,
+  };
 }
 
 export class Sandbox {
@@ -48,6 +66,7 @@ export class Sandbox {
       GIT_CONFIG_NOSYSTEM: '1',
       GIT_ALLOW_PROTOCOL: 'file',
       NO_COLOR: '1',
+      ...(WINDOWS && windowsEnvironment(sandbox)),
     };
     if (typeof files === 'string') copyFixture(files, sandbox.estate);
     else sandbox.write(files);
@@ -93,12 +112,14 @@ export class Sandbox {
 
   /** Starts a program in the estate, or in `cwd` below it. It never rejects: look at `exitCode`. */
   run(program, args, { cwd = '.', env, ...options } = {}) {
+    if (program === 'sh' || program === 'bash') skipOnWindows('shell');
     // A program that is still running must never find it empty, or it would ask the public registry.
     const config = join(this.home, 'cli.tfrc');
     writeFileSync(`${config}.new`, this.registry.cliConfig() + this.cliConfig);
     renameSync(`${config}.new`, config);
     const stdin = options.input === undefined ? 'ignore' : 'pipe';
     const environment = { env: { ...this.env, ...env }, extendEnv: false };
+    if (WINDOWS && env?.NODE_OPTIONS) environment.env.NODE_OPTIONS += ` ${this.env.NODE_OPTIONS}`;
     return execa(program, args, { cwd: this.path(cwd), ...environment, stdin, reject: false, all: true, ...options });
   }
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { existsSync, writeFileSync } from 'node:fs';
-import { delimiter, isAbsolute, join } from 'node:path';
-import { fileToRun, installationsOf } from '#src/engine/programs.js';
+import { writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { gitFile, installationsOf, launchOf } from '#src/engine/programs.js';
 import { runSubprocess } from '#src/engine/subprocess.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -23,8 +23,10 @@ describe('starting a program', () => {
   });
 
   it('gives Windows no bare name to look for in the estate', () => {
-    const [present, missing] = ['tofu', 'git'].map((name) => fileToRun(name, { Path: sandbox.bin }, 'win32'));
-    assert.deepEqual([present, isAbsolute(missing), existsSync(missing)], [join(sandbox.bin, 'tofu.exe'), true, false]);
+    const env = { Path: sandbox.bin };
+    const [present, missing] = ['tofu', 'terragrunt'].map((name) => launchOf(name, [], env, 'win32'));
+    assert.deepEqual([present.value.file, missing.kind], [join(sandbox.bin, 'tofu.exe'), 'absent']);
+    assert.equal(gitFile(env, 'win32'), undefined);
   });
 
   it('reports arguments that the system refuses, without quoting them', async () => {

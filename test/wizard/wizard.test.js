@@ -9,6 +9,7 @@ import { inFull } from '../support/programs.js';
 import { seeded } from '../support/property.js';
 import { Sandbox } from '../support/sandbox.js';
 import { Terminal } from '../support/terminal.js';
+import { ownSignal } from '../support/windows.js';
 
 const PINNED = 'terraform {\n  required_version = "~> 1.5.0"\n}\nresource "terraform_data" "a" {}\n';
 
@@ -213,7 +214,7 @@ describe('migrate --yes', () => {
     const sandbox = await Sandbox.create({ 'main.tf': PINNED, 'terraform.tfstate': '' });
     const { stdout, signal } = await sandbox.cli(['migrate', '--yes'], { env: faulty('interrupt:5') });
     assert.match(stdout, /The workspace is migrated[^]*How to undo it/);
-    assert.equal(signal, 'SIGINT');
+    assert.equal(signal, ownSignal('SIGINT'));
   });
 });
 

@@ -122,10 +122,11 @@ export function withBackendVariables(
     return values.map((expression) => settingText(scope.evaluate(expression)));
   };
   const loose = isDeclared ? [] : (argumentFilesIn(estate).get(path)?.varFiles ?? []).filter(chooses);
-  const named = new Set(candidates.flatMap(({ varFiles }) => varFiles));
+  const realOf = (file: string): string => estate.tree.realPath(joinPath(path, file));
+  const named = new Set(candidates.flatMap(({ varFiles }) => varFiles.map(realOf)));
   const unnamed = candidates.slice(0, 1).flatMap(({ backendConfig }) =>
     loose
-      .filter((file) => !named.has(file))
+      .filter((file) => !named.has(realOf(file)))
       .map((file): DeploymentCandidate => ({
         ...bareCandidate(path, childOf(path, file), backendConfig),
         varFiles: [file],

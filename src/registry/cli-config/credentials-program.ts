@@ -3,7 +3,7 @@ import type * as Execa from 'execa';
 import type { ZodType } from 'zod';
 import { parseJsonAs } from '../../core/json.js';
 import { lazyLibrary, lazySchema } from '../../core/lazy.js';
-import { fileToRun } from '../../engine/programs.js';
+import { launchOf } from '../../engine/programs.js';
 import { NetworkFailure } from '../../http/failure.js';
 import type { CliConfig } from './config.js';
 import { namesIn, pluginDirectories } from './locations.js';
@@ -20,9 +20,12 @@ export async function askProgram<T>(
   env: NodeJS.ProcessEnv,
   input = '',
 ): Promise<T | undefined> {
-  const options = { env, extendEnv: false, input, timeout: TIMEOUT_MILLISECONDS };
+  const launch = launchOf(program, args, env);
+  if (launch.kind !== 'found') return undefined;
+  const { file, windowsVerbatimArguments } = launch.value;
+  const options = { env, extendEnv: false, input, timeout: TIMEOUT_MILLISECONDS, windowsVerbatimArguments };
   try {
-    return parseJsonAs(schema, (await loadExeca().execa(fileToRun(program, env), args, options)).stdout);
+    return parseJsonAs(schema, (await loadExeca().execa(file, launch.value.args, options)).stdout);
   } catch {
     return undefined;
   }

@@ -1,13 +1,14 @@
 // The layout of `tofu providers mirror`: a filesystem mirror, which any HTTPS server also serves as a network mirror.
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { cp, rename, rm } from 'node:fs/promises';
+import { cp, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { ZodType } from 'zod';
 import { compareText } from '../../core/collections.js';
 import { parseJsonAs } from '../../core/json.js';
 import { lazySchema } from '../../core/lazy.js';
 import { makeDirectory } from '../../core/make-directory.js';
+import { rename } from '../../core/rename.js';
 import { writeAtomically } from '../cache.js';
 import { hashesOf } from '../providers/archive.js';
 import { archiveName, folderOf, packagesIn } from '../providers/filesystem-mirror.js';
@@ -73,7 +74,7 @@ export function directoryDestination(directory: string): Destination {
       try {
         await cp(path, temporary, { recursive: true, dereference: true });
         if (kind === 'zip') list(id, contents);
-        await rename(temporary, target);
+        rename(temporary, target);
       } finally {
         await rm(temporary, { recursive: true, force: true });
       }

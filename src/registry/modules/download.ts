@@ -1,11 +1,12 @@
 // Brings a module package's configuration files into the cache, where each commit or archive is stored once.
 import { existsSync } from 'node:fs';
-import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { absent, found, unknown, type Fact } from '../../core/fact.js';
 import { sha256 } from '../../core/hash.js';
 import { lazySchema } from '../../core/lazy.js';
 import { makeDirectory } from '../../core/make-directory.js';
+import { rename } from '../../core/rename.js';
 import { readCommit } from '../../engine/git.js';
 import { NetworkFailure } from '../../http/failure.js';
 import { netrcCredentials } from '../../http/netrc.js';
@@ -113,7 +114,7 @@ async function store(directory: string, files: ReadonlyMap<string, Buffer>): Pro
       makeDirectory(dirname(join(staging, path)));
       await writeFile(join(staging, path), content);
     }
-    await rename(staging, directory);
+    rename(staging, directory);
   } catch (error) {
     // Another run may have stored it meanwhile.
     if (!existsSync(directory)) throw error;

@@ -24,8 +24,10 @@ if (stranger !== undefined) {
 console.log(
   `${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, ${process.platform}, Node ${process.version}`,
 );
+// The tests' support code keeps moto and the AWS provider to that tier.
+const env = { ...process.env, TOFU_MIGRATE_TESTS: 'full' };
 for (const name of named.length > 0 ? named : known) {
   console.log(`\n== ${name}`);
   const script = fileURLToPath(new URL(name + SUFFIX, directory));
-  if (spawnSync(process.execPath, [script, ...options], { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
+  if (spawnSync(process.execPath, [script, ...options], { stdio: 'inherit', env }).status !== 0) process.exitCode = 1;
 }

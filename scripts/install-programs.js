@@ -1,4 +1,5 @@
 // Installs the pinned programs that the tests run. With --full, also the other versions and the backends' servers.
+// A program that is named is installed as with --full.
 import { existsSync } from 'node:fs';
 import { findInstaller, installPackage } from './conda.js';
 import { GITHUB_DESCRIPTION, installGithubDescription } from './github-description.js';
@@ -6,7 +7,7 @@ import { installedBinary, prefixOf, PROGRAMS, versionsOf } from './programs.js';
 
 const full = process.argv.includes('--full');
 const missing = Object.keys(PROGRAMS)
-  .flatMap((name) => versionsOf(name, full).map((version) => ({ name, version })))
+  .flatMap((name) => versionsOf(name, full || process.argv.includes(name)).map((version) => ({ name, version })))
   .filter(({ name, version }) => !installedBinary(name, version));
 
 if (missing.length > 0) {

@@ -43,7 +43,7 @@ export interface Driver {
   workingDirectory(workspace: WorkspaceCopy): string;
   /** A sentence on why a plan that succeeded proves nothing, such as that it was made from mock outputs. */
   flawIn?(plan: ProcessResult): string | undefined;
-  /** It writes outside the workspace's own directory, so each session needs a new copy. */
+  /** It writes outside the workspace's own directory, so each session needs the whole copy refreshed. */
   readonly needsFreshCopy?: boolean;
   /** The root module may not be there until `init` has run. */
   readonly fetchesModule?: boolean;

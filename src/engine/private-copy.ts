@@ -14,6 +14,7 @@ const LEFT_OUT = new Set(['.terraform', '.terragrunt-cache', OWN_DIRECTORY]);
 const LINKED = new Set(['.git', 'node_modules']);
 const SETTINGS_FILE = /\.(tfvars|tfvars\.json|tfbackend|hcl)$/;
 const MOST_NEIGHBOURS = 1000;
+const COARSEST_TICK_MILLISECONDS = 2000;
 
 function contains(directory: string, path: string): boolean {
   return !leavesEstate(relative(directory, path).split(sep).join('/'));
@@ -31,7 +32,7 @@ function symlink(target: string, path: string, type: 'file' | 'dir'): boolean {
 }
 
 /** A link to read through. `real` is what it stands for on disk. Leaving it out would hide files from both engines. */
-function link(target: string, path: string, real = target): void {
+export function link(target: string, path: string, real = target): void {
   if (symlink(target, path, isDirectory(real) ? 'dir' : 'file')) return;
   // A junction needs no privilege.
   if (isDirectory(real)) fs.symlinkSync(resolve(dirname(path), target), path, 'junction');
@@ -61,6 +62,12 @@ function whereReadable(work: () => void): void {
   }
 }
 
+/** It changes with any write to the file, or to its mode, and when another file takes its place. */
+function stampOf(path: string): string {
+  const { ino, size, mtimeMs, ctimeMs } = fs.lstatSync(path, { throwIfNoEntry: false }) ?? {};
+  return [ino, size, mtimeMs, ctimeMs].join();
+}
+
 export class PrivateCopy {
   /** It ends in the estate's whole path, so that names taken from directories, and paths with `..`, still hold. */
   readonly root: string;
@@ -68,6 +75,8 @@ export class PrivateCopy {
   private visited: string | undefined;
   /** The copies of local states in their default place. */
   private readonly states = new Set<string>();
+  /** By path in the copy: the stamps of the original and of its copy, when that was made. */
+  private readonly stamps = new Map<string, readonly [original: string, copy: string]>();
 
   /** `scratch` is never copied, in case it lies inside the estate. */
   constructor(
@@ -76,8 +85,18 @@ export class PrivateCopy {
     private readonly scratch: string,
   ) {
     this.root = this.mirrorOf(source);
-    this.copyDirectory(source, this.root);
-    for (let inner = source; dirname(inner) !== inner; inner = dirname(inner)) this.linkNeighbours(inner);
+    this.refresh();
+  }
+
+  /** Makes it what a new copy would be, and copies only the files that changed on either side. */
+  refresh(): void {
+    // Through a link on the way to the root, real files would be deleted.
+    if (!fs.existsSync(this.root) || fs.realpathSync(this.root) !== this.root) this.remove();
+    fs.mkdirSync(this.root, { recursive: true });
+    for (let inner = this.source; dirname(inner) !== inner; inner = dirname(inner)) this.linkNeighbours(inner);
+    this.refreshDirectory(this.source, this.root);
+    this.replaced = new Map();
+    this.visited = undefined;
   }
 
   /** Undoes what the last run did and what was replaced for it, then lays these replacements over. */
@@ -199,6 +218,39 @@ export class PrivateCopy {
     }
   }
 
+  private refreshDirectory(from: string, to: string): void {
+    const originals = new Map(fs.readdirSync(from, { withFileTypes: true }).map((entry) => [entry.name, entry]));
+    for (const entry of fs.readdirSync(to, { withFileTypes: true })) {
+      const { name } = entry;
+      const [original, path] = [join(from, name), join(to, name)];
+      const isCopied = !LEFT_OUT.has(name) && !LINKED.has(name) && original !== this.scratch;
+      if (entry.isDirectory() && originals.get(name)?.isDirectory() && isCopied) {
+        whereReadable(() => {
+          this.refreshDirectory(original, path);
+        });
+      } else if (!entry.isFile() || !this.isCurrent(original, path)) {
+        fs.rmSync(path, { recursive: true, force: true });
+        continue;
+      }
+      originals.delete(name);
+    }
+    for (const [name, entry] of originals) this.copyEntry(join(from, name), join(to, name), entry);
+  }
+
+  private isCurrent(from: string, to: string): boolean {
+    const [original, copy] = this.stamps.get(to) ?? [];
+    return copy === stampOf(to) && original === stampOf(from);
+  }
+
+  private copyStamped(from: string, to: string): void {
+    const original = stampOf(from);
+    copyFile(from, to);
+    // Otherwise a write within the same tick of the file system's clock could leave the stamp as it is.
+    const earlier = new Date(Date.now() - COARSEST_TICK_MILLISECONDS);
+    fs.lutimesSync(to, earlier, earlier);
+    this.stamps.set(to, [original, stampOf(to)]);
+  }
+
   private copyEntry(from: string, to: string, kind: fs.Dirent | fs.Stats): void {
     if (LEFT_OUT.has(basename(from)) || from === this.scratch) return;
     if (basename(from) === 'terraform.tfstate') this.states.add(to);
@@ -207,7 +259,7 @@ export class PrivateCopy {
       if (kind.isFile() && isGuardFile(basename(from), () => fs.readFileSync(from, 'utf8'))) return;
       if (LINKED.has(basename(from))) link(from, to);
       else if (kind.isDirectory()) this.copyDirectory(from, to);
-      else if (kind.isFile()) copyFile(from, to);
+      else if (kind.isFile()) this.copyStamped(from, to);
       else if (kind.isSymbolicLink()) this.copyLink(from, to, fs.readlinkSync(from));
     });
   }
@@ -220,11 +272,18 @@ export class PrivateCopy {
 
   /** Modules and var files may live beside the estate or above it. */
   private linkNeighbours(inner: string): void {
+    const linked = new Set([basename(inner)]);
+    const parent = this.mirrorOf(dirname(inner));
+    for (const entry of fs.readdirSync(parent, { withFileTypes: true })) {
+      const path = join(parent, entry.name);
+      if (entry.isSymbolicLink() && fs.readlinkSync(path) === this.originalOf(path)) linked.add(entry.name);
+      else if (!linked.has(entry.name)) fs.rmSync(path, { recursive: true, force: true });
+    }
     whereReadable(() => {
       const names = fs.readdirSync(dirname(inner));
       if (names.length > MOST_NEIGHBOURS) return;
       for (const path of names.map((name) => join(dirname(inner), name))) {
-        if (path === inner || path === this.scratch) continue;
+        if (linked.has(basename(path)) || path === this.scratch) continue;
         whereReadable(() => {
           // Without symlinks a file is copied, which is right for a var file but not for all that a home holds.
           if (isDirectory(path) || SETTINGS_FILE.test(path)) link(path, this.mirrorOf(path));

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pMap from 'p-map';
+import { remember } from '../core/collections.js';
 import { nameOfDeployment, type Deployment } from '../core/deployment.js';
 import { codeOf, messageOf, Refusal } from '../core/errors.js';
 import { unknown, type Fact } from '../core/fact.js';
@@ -13,6 +14,7 @@ import { directDriver, type Driver, type WorkspaceCopy } from './driver.js';
 import { PrivateCopy, type Replacements } from './private-copy.js';
 import { ownMark, processMarked } from './process-mark.js';
 import { cleanEnvironment, installedVersion } from './programs.js';
+import { hashingOnce, SharedProviders } from './providers.js';
 import { startSession, type Session, type SessionRequest } from './session.js';
 import { watchingLocks } from './state-lock.js';
 import { runSubprocess, STOP_SIGNALS } from './subprocess.js';
@@ -60,6 +62,8 @@ export class Interrupted extends Refusal {
 interface Lane {
   readonly directory: string;
   copy?: PrivateCopy | undefined;
+  /** The last session may have changed anything in the copy. */
+  isStale?: boolean;
 }
 
 const ON_DISK: Replacements = new Map();
@@ -71,12 +75,17 @@ class LaneRunner implements EngineRunner {
   private readonly running = new Set<AbortController>();
   private readonly idle: Lane[] = [];
   private readonly leftLocks: string[] = [];
+  private readonly providers: SharedProviders;
+  private readonly drivers = new Map<string, Driver>();
   private tofuVersion: Promise<Fact<string>> | undefined;
 
   constructor(
     private readonly options: RunnerOptions,
     private readonly scratch: string,
-  ) {}
+  ) {
+    const tenthOfTimeout = options.timeoutSeconds * 100;
+    this.providers = new SharedProviders(scratch, Math.min(tenthOfTimeout, LONGEST_TIMER));
+  }
 
   readonly stop = (): void => {
     this.options.progress({ message: 'Interrupted; waiting for the engines to end in good order' });
@@ -134,10 +143,11 @@ class LaneRunner implements EngineRunner {
     use: (session: Session) => Promise<Fact<T>>,
   ): Promise<Fact<T>> {
     if (deployment.doubt?.about === 'backend') return unknown(deployment.doubt.reason);
-    const driver = this.options.driverFor(deployment.workspace);
+    const driver = remember(this.drivers, deployment.workspace, () => this.options.driverFor(deployment.workspace));
     const scratch = fs.mkdtempSync(join(lane.directory, 'session'));
     try {
-      if (driver.needsFreshCopy) discardCopy(lane);
+      // A live session may read local states that other lanes have written since.
+      if (driver.needsFreshCopy || request.live) lane.isStale = true;
       const copy = this.prepareCopy(lane, deployment.workspace, request.files ?? ON_DISK);
       const plugins = join(lane.directory, `plugins-${request.engine}`);
       fs.mkdirSync(plugins, { recursive: true });
@@ -169,9 +179,12 @@ class LaneRunner implements EngineRunner {
       };
       const evaluatesEarly = engine === 'tofu' && (await this.evaluatesEarly());
       let leftLock: string | undefined;
-      const watched = watchingLocks(driver, {
+      // Terragrunt chooses the engine's directory, runs `init` in dependencies too, and copies lock files about.
+      const throughTerragrunt = driver !== directDriver;
+      const sparing = throughTerragrunt ? driver : hashingOnce(this.providers.sharing(driver, plugins));
+      const watched = watchingLocks(sparing, {
         directory: join(this.options.root, deployment.workspace),
-        throughTerragrunt: driver !== directDriver,
+        throughTerragrunt,
         evaluatesEarly,
         onLeft: (message) => {
           leftLock = message;
@@ -184,13 +197,15 @@ class LaneRunner implements EngineRunner {
     } finally {
       fs.rmSync(scratch, { recursive: true, force: true });
       // A live session links to the real state. The next session, which may be read-only, must not inherit that link.
-      if (driver.needsFreshCopy || request.live) discardCopy(lane);
+      if (driver.needsFreshCopy || request.live) lane.isStale = true;
     }
   }
 
   private prepareCopy(lane: Lane, workspace: string, files: Replacements): PrivateCopy {
     try {
       const { root, moduleHomeOf } = this.options;
+      if (lane.isStale) lane.copy?.refresh();
+      lane.isStale = false;
       lane.copy ??= new PrivateCopy(root, join(lane.directory, 'copy'), this.scratch);
       lane.copy.prepare(workspace, files, moduleHomeOf?.(workspace));
       return lane.copy;
@@ -215,11 +230,6 @@ function withLeftLock<T>(outcome: Fact<T>, leftLock: string | undefined): Fact<T
   // A later command of the session met the lock, and has given its id already.
   const isExplained = outcome.reason.includes('force-unlock');
   return unknown(`${isExplained ? summary : leftLock}\n${outcome.reason}`);
-}
-
-function discardCopy(lane: Lane): void {
-  lane.copy?.remove();
-  lane.copy = undefined;
 }
 
 // Engines work in a scratch directory. It holds plan files, and so secrets, so one that a killed run left is removed.

@@ -31,6 +31,8 @@ export interface SessionRequest {
   readonly backendOnly?: boolean | undefined;
   /** Download no provider. For files that require none, since `init` still wants those that the state names. */
   readonly withoutProviders?: boolean | undefined;
+  /** Ask the backend for its CLI workspaces even for the default one, which is there without asking. */
+  readonly listsCliWorkspaces?: boolean | undefined;
   /** More `-var` and `-var-file` arguments, which OpenTofu needs as early as `init`. */
   readonly variableArguments?: readonly string[] | undefined;
 }
@@ -39,7 +41,7 @@ export interface Session {
   readonly deployment: Deployment;
   readonly engine: Engine;
   readonly backend: ResolvedBackend;
-  /** Every CLI workspace that the backend lists, including the selected one. */
+  /** It holds the selected one. With `listsCliWorkspaces`, it is every CLI workspace that the backend lists. */
   readonly cliWorkspaces: readonly string[];
   /** Where the engine runs. */
   readonly directory: string;
@@ -165,11 +167,17 @@ export async function startSession(
     for (const path of [cliWorkspacesIn(directory, backend), localState]) copy.copyAgain(path);
   else if (namesCopy(backend, workspace)) return unknown(NAMED_AFTER_PATH);
 
-  const listing = await run(['workspace', 'list']);
-  if (!listing.ok && !/workspaces not supported/i.test(listing.stderr)) {
+  // After a failed `init`, the listing is also what shows that the backend was reached.
+  const needsListing =
+    request.listsCliWorkspaces === true ||
+    !init.ok ||
+    deployment.cliWorkspace !== DEFAULT_CLI_WORKSPACE ||
+    backendType(backend.type).hosted === true;
+  const listing = needsListing ? await run(['workspace', 'list']) : undefined;
+  if (listing && !listing.ok && !/workspaces not supported/i.test(listing.stderr)) {
     return init.ok ? failure('workspace list', listing) : failure('init', init);
   }
-  const listed = [...listing.stdout.matchAll(/^[* ] (\S+)\r?$/gm)].map(([, name = '']) => name);
+  const listed = [...(listing?.stdout ?? '').matchAll(/^[* ] (\S+)\r?$/gm)].map(([, name = '']) => name);
   const cliWorkspaces = listed.length > 0 ? listed : [DEFAULT_CLI_WORKSPACE];
   if (!cliWorkspaces.includes(deployment.cliWorkspace)) {
     return absent(`The backend has no CLI workspace "${deployment.cliWorkspace}", only ${listOf(cliWorkspaces)}.`);

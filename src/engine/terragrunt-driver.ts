@@ -95,6 +95,7 @@ export function asksForCredentials(env: NodeJS.ProcessEnv): boolean {
 
 export function terragruntDriver(unit: UnitDetails): Driver {
   const setups = new WeakMap<WorkspaceCopy, TerragruntOptions>();
+  let help: ProcessResult | undefined;
   const cacheOf = (workspace: WorkspaceCopy): string =>
     unit.cachesOutside
       ? join(dirname(workspace.scratch), '.terragrunt-cache')
@@ -111,7 +112,7 @@ export function terragruntDriver(unit: UnitDetails): Driver {
       return failed(`The state is ${unit.stateInCache}, and a cold cache lacks it. Move it to a backend first.`);
     }
     // Asked for each unit, since a version manager may choose another release in each directory.
-    const help = await workspace.execute(workspace.programs.terragrunt, ['--help']);
+    if (!help?.ok) help = await workspace.execute(workspace.programs.terragrunt, ['--help']);
     if (!help.ok) return help;
     if (isTooOld(help.stdout + help.stderr)) return failed(TOO_OLD);
     const cli = /^\s+run-all\s/m.test(help.stdout) ? 'legacy' : 'current';

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fs, { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PrivateCopy } from '#src/engine/private-copy.js';
+import { readFiles, writeFiles } from '../support/files.js';
 import { Sandbox } from '../support/sandbox.js';
 
 const LOCK = '.terraform.lock.hcl';
@@ -29,6 +30,36 @@ describe('a private copy', () => {
       copy.prepare(workspace, files);
       assert.equal(read('a/old/main.tf'), '# old\n');
     }
+  });
+
+  it('is as new after a refresh, for which it copies only what changed on either side', () => {
+    sandbox.write({ 'c/kept.tf': '', 'c/gone.tf': '' });
+    copy.refresh();
+    const kept = fs.statSync(join(copy.root, 'c/kept.tf'), { bigint: true });
+    copy.prepare('a', new Map([['b/main.tf', { bytes: Buffer.from('# old\n'), mode: 0o644, link: false }]]));
+    assert.ok(copy.linkToOriginal(join(copy.root, 'a/terraform.tfstate')));
+    writeFiles(copy.root, { [`a/${LOCK}`]: '# MINE\n', 'c/.terraform/x': '', 'new/x': '', '../stray/x': '' });
+    sandbox.write({ 'a/main.tf': '# edited\n', 'a/terraform.tfstate': '{}' });
+    fs.rmSync(sandbox.path('c/gone.tf'));
+
+    copy.refresh();
+    const listing = (root) => fs.readdirSync(root, { recursive: true }).sort();
+    assert.deepEqual([listing(copy.root), readFiles(copy.root)], [listing(sandbox.estate), sandbox.files()]);
+    assert.ok(fs.lstatSync(join(copy.root, 'a/terraform.tfstate')).isFile());
+    assert.equal(fs.existsSync(join(copy.root, '../stray')), false);
+    assert.equal(fs.statSync(join(copy.root, 'c/kept.tf'), { bigint: true }).ctimeNs, kept.ctimeNs);
+  });
+
+  it('deletes nothing through a link that has taken the place of one of its directories', () => {
+    const before = sandbox.files();
+    sandbox.write({ 'a/.terraform/environment': 'blue' });
+    for (const name of ['a', '.']) {
+      fs.rmSync(join(copy.root, name), { recursive: true });
+      symlinkSync(sandbox.path(name), join(copy.root, name));
+      copy.refresh();
+      assert.equal(fs.realpathSync(join(copy.root, 'a')), join(copy.root, 'a'));
+    }
+    assert.deepEqual([sandbox.read('a/.terraform/environment'), readFiles(copy.root)], ['blue', before]);
   });
 
   /** Makes a new copy while one call of the file system fails with `code`. */

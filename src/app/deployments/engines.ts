@@ -117,7 +117,8 @@ export async function listDeployments(
     async (deployment, open) => {
       const inDefault = { ...deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE };
       const own = typeof request === 'function' ? request(deployment.workspace) : request;
-      const listed = await open(inDefault, { ...own, live: false, backendOnly: true }, async (session) => {
+      const listing = { ...own, live: false, backendOnly: true, listsCliWorkspaces: true };
+      const listed = await open(inDefault, listing, async (session) => {
         // Every backend lists `default`, even where people only ever use the others.
         const others = session.cliWorkspaces.filter((name) => name !== DEFAULT_CLI_WORKSPACE);
         const unused = others.length > 0 && ifApplied(await pullOutline(session)).kind === 'absent';

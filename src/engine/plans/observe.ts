@@ -5,13 +5,13 @@ import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { OPENTOFU_REGISTRY, TERRAFORM_REGISTRY } from '../../core/addresses.js';
 import { found, unknown, valueOf, type Fact } from '../../core/fact.js';
-import { parseNative } from '../../hcl/native.js';
-import { blocksOf, stringAttribute } from '../../hcl/query.js';
 import { variableArguments, type Engine } from '../driver.js';
 import { engineMessage, valuesIn } from '../engine-message.js';
+import { lockedProvidersIn } from '../providers.js';
 import { ifApplied, pullOutline } from '../pulled-state.js';
 import type { Session } from '../session.js';
 import type { PlanArguments } from './arguments.js';
+import { readSavedPlan } from './saved-plan.js';
 import { planSchema, priorResourcesOf, summarize, type PlanJson, type PlanSummary } from './summary.js';
 
 /** All that one engine shows of a deployment. */
@@ -20,7 +20,8 @@ export interface Observation extends PlanSummary, Installed {
   readonly state: { readonly lineage: string; readonly serial: number; readonly isEmpty: boolean } | undefined;
 }
 
-export async function observe(session: Session, { forBoth, forTofu }: PlanArguments): Promise<Fact<Observation>> {
+export async function observe(session: Session, args: PlanArguments): Promise<Fact<Observation>> {
+  const { forBoth, forTofu, targets, excludes } = args;
   const { engine, deployment, directory, scratch } = session;
   const file = join(scratch, 'plan');
   // Taking a lock is a write, and would hold up whoever is really applying.
@@ -33,21 +34,38 @@ export async function observe(session: Session, { forBoth, forTofu }: PlanArgume
   const flaw = session.flawIn(planned);
   if (flaw !== undefined) return unknown(flaw);
 
-  const shown = await session.run(['show', '-json', file]);
-  if (!shown.ok) return unknown(`${engine} show failed:\n${engineMessage(shown)}`);
-  const plan = planIn(shown.stdout);
+  const saved = await readSavedPlan(file, planned.stdout);
+  // -target and -exclude are matched against the prior state too, which only `show` gives.
+  let plan = targets.length + excludes.length === 0 ? saved.unchanged : undefined;
+  if (!plan) {
+    const shown = await session.run(['show', '-json', file]);
+    if (!shown.ok) return unknown(`${engine} show failed:\n${engineMessage(shown)}`);
+    plan = planIn(shown.stdout);
+  }
   if (!plan) return unknown(`${engine} show printed no plan in a format that we know.`);
   if (plan.errored) return unknown(`${engine} could not finish its plan.`);
 
-  const pulled = ifApplied(await pullOutline(session));
-  if (pulled.kind === 'unknown') return pulled;
-  const stored = valueOf(pulled);
-  const isEmpty = !stored?.resources.length && Object.keys(stored?.outputs ?? {}).length === 0;
+  const state =
+    saved.state && hasStoredResource(plan) ? found({ ...saved.state, isEmpty: false }) : await stateOf(session);
+  if (state.kind === 'unknown') return state;
   return found({
     ...summarize(plan, (text) => session.unmask(text)),
     ...installedIn(directory, engine),
-    state: stored && { lineage: stored.lineage, serial: stored.serial, isEmpty },
+    state: valueOf(state),
   });
+}
+
+function hasStoredResource({ resource_changes: changes }: PlanJson): boolean {
+  return (changes ?? []).some(
+    ({ mode, change }) => mode === 'managed' && !change.importing && change.actions.join() !== 'create',
+  );
+}
+
+async function stateOf(session: Session): Promise<Fact<NonNullable<Observation['state']>>> {
+  const pulled = ifApplied(await pullOutline(session));
+  if (pulled.kind !== 'found') return pulled;
+  const { lineage, serial, resources, outputs } = pulled.value;
+  return found({ lineage, serial, isEmpty: resources.length === 0 && Object.keys(outputs).length === 0 });
 }
 
 /** A plan that fails is saved too, with its variables and all that it had read of its own state and of remote ones. */
@@ -101,14 +119,13 @@ function textAt(path: string): string | undefined {
 }
 
 function providersIn(directory: string, engine: Engine): Map<string, string> {
-  const lock = parseNative(textAt(join(directory, '.terraform.lock.hcl')) ?? '');
   const own = engine === 'tofu' ? OPENTOFU_REGISTRY : TERRAFORM_REGISTRY;
   const providers = new Map<string, string>();
-  for (const { labels, body } of lock.ok ? blocksOf(lock.body, 'provider', 1) : []) {
-    const [host = '', ...rest] = labels.join().split('/');
+  for (const locked of lockedProvidersIn(directory)) {
+    const [host = '', ...rest] = locked.address.split('/');
     const address = [...(host === OPENTOFU_REGISTRY || host === TERRAFORM_REGISTRY ? [] : [host]), ...rest].join('/');
     // Once a state names the other registry, the engine installs from both, and runs its own.
-    if (host === own || !providers.has(address)) providers.set(address, stringAttribute(body, 'version') ?? '');
+    if (host === own || !providers.has(address)) providers.set(address, locked.version);
   }
   return providers;
 }

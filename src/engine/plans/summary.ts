@@ -24,7 +24,7 @@ export interface PlanEntry {
 export interface PlanSummary {
   /** By address; an output's begins with `output.`. */
   readonly entries: ReadonlyMap<string, PlanEntry>;
-  /** Every instance in the plan or the state, data sources included. */
+  /** Every instance in the plan. With `-target` or `-exclude`, also those in the state, data sources included. */
   readonly addresses: readonly string[];
   readonly failedChecks: readonly string[];
 }

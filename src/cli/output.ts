@@ -4,6 +4,7 @@ import { dirname, extname, join, relative, resolve, sep } from 'node:path';
 import { Flags } from '@oclif/core';
 import { messageOf, Refusal, UsageError } from '../core/errors.js';
 import type { Plan } from '../plan/plan.js';
+import { ownVersion } from '../core/own-version.js';
 import type { Result } from '../plan/result.js';
 import type { TextStyle } from '../report/layout.js';
 import { notice } from '../ui/terminal.js';
@@ -178,11 +179,6 @@ function placeInRepository(root: string): string {
     if (existsSync(join(directory, '.git'))) return slashed(relative(directory, root));
     if (directory === dirname(directory)) return '.';
   }
-}
-
-function ownVersion(): string {
-  const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
-  return (JSON.parse(manifest) as { version: string }).version;
 }
 
 /** JSON leaves some characters as they are that a terminal would act on; these are escaped too. */

@@ -11,6 +11,7 @@ export const MAX_REPLY_BYTES = 32 * 1024 * 1024;
 export const MAX_ARCHIVE_BYTES = 2 * 1024 * 1024 * 1024;
 export const MAX_EXPANDED_BYTES = 4 * 1024 * 1024 * 1024;
 export const MAX_ARCHIVE_ENTRIES = 100_000;
+export const MAX_PLAN_INPUTS = 50_000;
 export const MAX_LISTED_COMMITS = 10_000;
 export const MAX_SAMPLED_COMMITS = 30;
 /** Of what git or a forge says when it fails. */

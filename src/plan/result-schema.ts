@@ -219,6 +219,8 @@ const deployment = z.looseObject({
   pending: texts('The addresses with changes that both engines plan.').optional(),
   differences: z.array(difference).optional(),
   notes: z.array(z.string()).optional(),
+  provedAt: text('From verify --resume, on a result that was kept: when its plans were made, in UTC.').optional(),
+  repeated: text('From verify --resume: why an earlier proof was not kept.').optional(),
   key: text('From encrypt: the name of the key that opens it.').optional(),
   appliedBy: z
     .enum(['terraform', 'opentofu', 'unknown'])

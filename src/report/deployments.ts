@@ -35,10 +35,14 @@ function describeDifference({ kind, address, before, after, attributes }: Differ
   return `${subject}: ${change}${attributes.length > 0 ? ` (${listOf(attributes, 8)})` : ''}`;
 }
 
-function describeDeployment(
-  { result, reason, claim, pending = [], notes = [], differences = [], detail }: DeploymentResult,
-  command: Result['command'],
-): Omit<FindingEntry, 'places'> {
+/** What `--resume` did with an earlier proof. */
+function describeResumed({ provedAt, repeated }: DeploymentResult): string[] {
+  if (provedAt !== undefined) return [`Kept: it was proved on ${provedAt.slice(0, 10)} at ${provedAt.slice(11, 16)} UTC.`];
+  return repeated === undefined ? [] : [`Planned again. ${repeated}`];
+}
+
+function describeDeployment(deployment: DeploymentResult, command: Result['command']): Omit<FindingEntry, 'places'> {
+  const { result, reason, claim, pending = [], notes = [], differences = [], detail } = deployment;
   const samePlans =
     command === 'modernize' ? 'OpenTofu plans the same before and after.' : 'Both engines plan the same.';
   const proof = claim === 'empty-plan' ? 'OpenTofu plans no change; nothing was compared with Terraform.' : samePlans;
@@ -51,6 +55,7 @@ function describeDeployment(
           : ''),
     pending.length > 0 ? `Already pending: ${listOf(pending, 3)}.` : '',
     ...notes,
+    ...describeResumed(deployment),
   ];
   const [shown, left] = firstOf(differences, MOST_DIFFERENCES);
   const lines = [
@@ -98,6 +103,7 @@ function linesOf(deployment: DeploymentResult, style: TextStyle): string[] {
       ? [`Already pending, and planned by both: ${listOf(pending, style.verbose ? Infinity : 5)}.`]
       : []),
     ...notes,
+    ...describeResumed(deployment),
   ];
   return [
     ...sentences.flatMap((sentence) => wrap(sentence, style.width, INDENT, `${INDENT}  `)),
@@ -136,7 +142,11 @@ export function renderVerification(deployments: readonly DeploymentResult[], sty
     .filter(({ members }) => members.length > 0);
   const totals = groups.map(({ result, members }) => `${members.length} ${result}`);
   const pending = deployments.filter((deployment) => deployment.pending?.length).length;
+  const kept = deployments.filter(({ provedAt }) => provedAt !== undefined).length;
   const caveats = [
+    ...(kept > 0
+      ? [`${count(kept, 'result was', 'results were')} kept from earlier. What has changed in the cloud since was not looked at.`]
+      : []),
     ...(pending > 0
       ? [`${count(pending, 'deployment has', 'deployments have')} changes that were pending already.`]
       : []),

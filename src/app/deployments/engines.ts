@@ -9,7 +9,7 @@ import type { Progress } from '../../core/progress.js';
 import { directDriver, type Driver } from '../../engine/driver.js';
 import { ifApplied, pullOutline } from '../../engine/pulled-state.js';
 import { withRunner, type EngineRunner } from '../../engine/runner.js';
-import type { SessionRequest } from '../../engine/session.js';
+import type { Session, SessionRequest } from '../../engine/session.js';
 import { asksForCredentials, terragruntDriver } from '../../engine/terragrunt-driver.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
 import type { Estate } from '../../estate/estate.js';
@@ -92,6 +92,7 @@ export async function listDeployments(
   workspaces: readonly string[],
   request: SessionRequest | ((workspace: string) => SessionRequest),
   obstacles: ReadonlyMap<string, string> = new Map(),
+  onListed?: (session: Session) => Promise<void>,
 ): Promise<Deployment[]> {
   const chosen = new Set(workspaces);
   const needsAsking = (workspace: Workspace): boolean =>
@@ -122,6 +123,7 @@ export async function listDeployments(
         // Every backend lists `default`, even where people only ever use the others.
         const others = session.cliWorkspaces.filter((name) => name !== DEFAULT_CLI_WORKSPACE);
         const unused = others.length > 0 && ifApplied(await pullOutline(session)).kind === 'absent';
+        await onListed?.(session);
         return found(unused ? others : session.cliWorkspaces);
       });
       if (listed.kind === 'found') listings.set(backendKeyOf(deployment), listed.value);

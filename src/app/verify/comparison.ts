@@ -17,7 +17,8 @@ import { listDeployments, withEngines } from '../deployments/engines.js';
 import { hostedToCompare, verifyHosted } from '../hcp/verify.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { CarriedEdits, LaterEdits } from './later-edits.js';
-import { verifyDeployment } from './verify-deployment.js';
+import type { Proofs } from './resume.js';
+import { verifyDeployment, type PlanListener } from './verify-deployment.js';
 
 export interface VerifyOptions {
   /** The engine that plans the old files. By default, Terraform. */
@@ -46,6 +47,8 @@ export interface Comparison extends VerifyOptions {
   newRevisionOf(workspace: string): Revision;
   /** By workspace: why there is no use in planning it. */
   readonly obstacles: ReadonlyMap<string, string>;
+  /** Records each result, and may keep an earlier one. */
+  readonly proofs?: Proofs | undefined;
 }
 
 /** Refuses bad arguments and missing engines before any work is done. Gives the version of the tofu that will run. */
@@ -84,6 +87,7 @@ export async function deploymentsToCompare(
         return { ...backendOnlyRequest(estate, workspace, { files, encryption: true }), variableArguments: variables };
       },
       obstacles,
+      comparison.proofs?.onListed,
     ),
   );
   return withGivenVarFiles([...listed, ...hosted], varFiles);
@@ -95,29 +99,31 @@ export async function compareDeployments(
   deployments: readonly Deployment[],
   progress: Progress,
 ): Promise<DeploymentResult[]> {
-  const { before: engine = 'terraform', tofuOnly, oldFiles, afterOf, laterEdits } = comparison;
+  const { before: engine = 'terraform', tofuOnly, oldFiles, afterOf, laterEdits, proofs } = comparison;
   const args = parsePlanArguments(comparison.engineArguments ?? []);
-  const prove = async (deployment: Deployment, open: OpenSession): Promise<DeploymentResult> => {
+  const prove = async (deployment: Deployment, open: OpenSession, onPlan?: PlanListener): Promise<DeploymentResult> => {
     const { files } = comparison.newRevisionOf(deployment.workspace);
     const before = tofuOnly ? undefined : { engine, files: oldFiles, deployment };
     const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
-    const first = await verifyDeployment(open, deployment, { before, after }, args);
+    const first = await verifyDeployment(open, deployment, { before, after }, args, onPlan);
     if (!before || !laterEdits || deployment.doubt || first.result === 'identical') return first;
     return withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>
-      verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args),
+      verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args, onPlan),
     );
   };
   return withEngines(opened, progress, (runner) =>
     runner.each(
       deployments,
-      (deployment) => `Planning ${nameOfDeployment(deployment)}`,
+      (deployment) => `${proofs?.resume ? 'Checking' : 'Planning'} ${nameOfDeployment(deployment)}`,
       async (deployment, open) => {
         // A hosted deployment is always planned afresh: no record would notice a change of HCP's variables.
         const result = await (deployment.hcp
           ? verifyHosted(opened, deployment, deployment.hcp, { open, given: args.variables }, (onCopy) =>
               prove(deployment, onCopy),
             )
-          : prove(deployment, open));
+          : proofs
+            ? proofs.resultOf(deployment, deployments, open, (onPlan) => prove(deployment, open, onPlan))
+            : prove(deployment, open));
         comparison.onResult?.(result);
         return result;
       },

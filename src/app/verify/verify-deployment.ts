@@ -9,6 +9,7 @@ import { NO_CHANGE, type PlanEntry } from '../../engine/plans/summary.js';
 import { observe, type Observation } from '../../engine/plans/observe.js';
 import type { Replacements } from '../../engine/private-copy.js';
 import type { OpenSession } from '../../engine/runner.js';
+import type { Session } from '../../engine/session.js';
 import type { DeploymentResult } from '../../plan/result.js';
 import { STEM } from '../../steps/encryption/generate-block.js';
 import { deploymentResult, explanationOf } from '../deployments/inventory.js';
@@ -128,17 +129,25 @@ async function verifySamePlan(
   return { ...verdictOn(differences, notes), claim: 'same-plan', pending };
 }
 
+/** Told of each plan that succeeds, while its files are still there. */
+export type PlanListener = (session: Session, seen: Observation, files: Replacements) => void;
+
 /** Without `before`, the claim is the weaker one: that the plan is empty. */
 export async function verifyDeployment(
   open: OpenSession,
   deployment: Deployment,
   sides: { readonly before: PlanRequest | undefined; readonly after: PlanRequest },
   args: PlanArguments,
+  onPlan?: PlanListener,
 ): Promise<DeploymentResult> {
   const { doubt, origin, openVariables = [] } = deployment;
   if (doubt) return { ...deploymentResult(deployment), ...unverified(doubt.reason) };
   const runPlan: RunPlan = ({ engine, files, deployment: run }) =>
-    open(run, { engine, files, variableArguments: args.variables }, (session) => observe(session, args));
+    open(run, { engine, files, variableArguments: args.variables }, async (session) => {
+      const seen = await observe(session, args);
+      if (seen.kind === 'found') onPlan?.(session, seen.value, files);
+      return seen;
+    });
   const { before, after } = sides;
   const verdict = await (before ? verifySamePlan(runPlan, before, after, args) : verifyEmptyPlan(runPlan, after, args));
   const unset = openVariables.filter((name) => !args.variables.some((word) => word.startsWith(`-var=${name}=`)));

@@ -143,10 +143,14 @@ const moduleManifest = z.object({
   Modules: z.array(z.object({ Key: z.string(), Dir: z.string(), Version: z.string().optional() })).default([]),
 });
 
+/** The modules that `init` found or installed. */
+export function moduleManifestIn(directory: string): z.infer<typeof moduleManifest>['Modules'] {
+  return moduleManifest.parse(JSON.parse(textAt(join(directory, '.terraform', 'modules', 'modules.json')) ?? '{}')).Modules;
+}
+
 export function installedIn(directory: string, engine: Engine): Installed {
   const downloads = join(directory, '.terraform', 'modules');
-  const { Modules } = moduleManifest.parse(JSON.parse(textAt(join(downloads, 'modules.json')) ?? '{}'));
-  const modules = Modules.flatMap(({ Key, Dir, Version }) => {
+  const modules = moduleManifestIn(directory).flatMap(({ Key, Dir, Version }) => {
     const path = resolve(directory, Dir);
     if (!path.startsWith(downloads) || !fs.existsSync(path)) return [];
     return [[`module.${Key.replaceAll('.', '.module.')}`, { version: Version, digest: digestOf(path) }] as const];

@@ -27,6 +27,17 @@ export interface PlanSummary {
   /** Every instance in the plan. With `-target` or `-exclude`, also those in the state, data sources included. */
   readonly addresses: readonly string[];
   readonly failedChecks: readonly string[];
+  readonly engineVersion: string | undefined;
+  readonly remoteStates: readonly RemoteStateRead[];
+}
+
+/** A `terraform_remote_state` as the plan read it. It holds secrets. One that is read only at apply has no values. */
+export interface RemoteStateRead {
+  readonly address: string;
+  readonly backend?: unknown;
+  readonly config?: unknown;
+  readonly workspace?: unknown;
+  readonly outputs?: unknown;
 }
 
 const anything = z.unknown().optional();
@@ -50,9 +61,10 @@ const moduleSchema = z.object({
 });
 type StateModule = z.infer<typeof moduleSchema>;
 
-/** The parts of `show -json` that matter. Drift, versions, provider hosts and times are left out on purpose. */
+/** The parts of `show -json` that matter. Drift, provider hosts and times are left out on purpose. */
 export const planSchema = z.object({
   format_version: z.string().startsWith('1.'),
+  terraform_version: z.string().optional(),
   errored: z.boolean().optional(),
   resource_changes: z
     .array(
@@ -165,5 +177,9 @@ export function summarize(plan: PlanJson, unmask: (text: string) => string): Pla
     failedChecks: (plan.checks ?? [])
       .filter(({ status }) => status === 'fail' || status === 'error')
       .map(({ address }) => address.to_display),
+    engineVersion: plan.terraform_version,
+    remoteStates: [...priorResourcesOf(plan), ...changes.map(({ address }) => ({ address, values: {} }))]
+      .filter(({ address }) => /(^|\.)data\.terraform_remote_state\./.test(address))
+      .map(({ address, values }) => ({ ...(isCollection(values) && values), address })),
   };
 }

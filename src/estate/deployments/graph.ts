@@ -6,7 +6,7 @@ import { valueOf } from '../../core/fact.js';
 import { joinPath } from '../../core/paths.js';
 import type { Block } from '../../hcl/ast.js';
 import { attributeOf, blocksOf } from '../../hcl/query.js';
-import { asString, HclObject, isSameValue, type HclValue } from '../../hcl/value.js';
+import { attempt, fromData, asString, HclObject, isSameValue, type HclValue } from '../../hcl/value.js';
 import {
   backendOf,
   describeAddress,
@@ -145,6 +145,16 @@ function readOf(reader: string, file: string, { body, start: offset }: Block, sc
   const settings = config === undefined ? new Map<string, string>() : settingsOfObject(type ?? '', config);
   const cliWorkspace = workspace === undefined ? DEFAULT_CLI_WORKSPACE : settingText(workspace);
   return { reader, file, offset, cliWorkspace, address: stateAddress(type, settings, cliWorkspace, reader) };
+}
+
+/** The state that a `terraform_remote_state` block names, from its arguments as a plan shows them. */
+export function addressReadBy(
+  reader: string,
+  { backend, config, workspace }: Partial<Record<'backend' | 'config' | 'workspace', unknown>>,
+): StateAddress {
+  const type = typeof backend === 'string' ? backend : undefined;
+  const settings = settingsOfObject(type ?? '', attempt(() => fromData(config ?? {})));
+  return stateAddress(type, settings, typeof workspace === 'string' ? workspace : DEFAULT_CLI_WORKSPACE, reader);
 }
 
 /** Where a deployment's state is stored. */

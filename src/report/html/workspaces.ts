@@ -114,7 +114,7 @@ export function workspacesMarkup(
       ),
       list(
         'Deployments',
-        deployments.get(name)?.map((each) => markup`${deploymentName(each)}${each.result && `: ${each.result}`}`),
+        deployments.get(name)?.map((each) => markup`${deploymentName(each)}${each.result && `: ${each.result}`}${each.provedAt && ' (kept)'}`),
       ),
       fact(
         'Kind',

@@ -12,15 +12,14 @@ import { encryptionConfiguration } from '../steps/encryption/fixes.js';
 import { describePlan, orderOf, planMigration, withFacts, type Order } from './migration.js';
 import { selectionOf, type OpenedEstate } from './open-estate.js';
 
-/** A rehearsal's results by the edits that it tried, so that nothing is rehearsed twice. */
-export type RehearsalCache = Map<string, readonly DeploymentResult[]>;
-
 interface Verification {
   readonly tofuOnly: boolean;
   readonly engineArguments: readonly string[];
   /** By workspace, what shards found. With these, no engine is run. */
   readonly saved?: ReadonlyMap<string, readonly DeploymentResult[]>;
   readonly onResult?: (result: DeploymentResult) => void;
+  /** When it is set, each result is recorded. When it is true, those that still hold are kept. */
+  readonly resume?: boolean;
 }
 
 export interface RehearsalOptions {
@@ -35,8 +34,6 @@ export interface RehearsalOptions {
   readonly verify?: Verification | undefined;
   /** How many more workspaces may be blocked or fail. */
   readonly allowance?: number;
-  readonly verdicts?: RehearsalCache;
-  readonly onVerdicts?: (verdicts: RehearsalCache) => void;
 }
 
 interface Exclusion {
@@ -49,7 +46,7 @@ export interface PlanWithResult {
   readonly result: Result;
 }
 
-/** Rehearsals in one go: enough to keep the engines busy, few enough that a crash loses little. */
+/** Rehearsals in one go: enough to keep the engines busy. */
 const REHEARSALS_AT_ONCE = 24;
 
 export async function excludeFailures(
@@ -91,11 +88,11 @@ async function keyDeliveryOf({ estate, overlay, findings }: Plan): Promise<Pick<
 class Exclusions {
   readonly excluded = new Map<string, Exclusion>();
   readonly rehearsed = new Map<string, readonly DeploymentResult[]>();
-  private readonly verdicts: RehearsalCache;
+  /** By the edits that were tried, so that nothing is rehearsed twice. */
+  private readonly verdicts = new Map<string, readonly DeploymentResult[]>();
   private readonly reads: ReadonlyMap<string, Order['dependencies']>;
 
   constructor(private readonly rehearsal: RehearsalOptions) {
-    this.verdicts = rehearsal.verdicts ?? new Map<string, readonly DeploymentResult[]>();
     const { dependencies, waves } = rehearsal.order;
     // [[wave]] tables may put a producer before its reader, and then it does not wait for it.
     this.reads = groupBy(
@@ -152,7 +149,7 @@ class Exclusions {
     keys: ReadonlyMap<string, string>,
     progress: Progress,
   ): Promise<string[]> {
-    const { opened, verify, onVerdicts } = this.rehearsal;
+    const { opened, verify } = this.rehearsal;
     const keyOf = (path: string): string => `${path} ${keys.get(path) ?? ''}`;
     // One that moved earlier, and that this plan leaves alone, has nothing to rehearse. It must not hold up its producers.
     const moved = new Set(plan.workspaces.filter(isShownToHaveMoved).map(({ path }) => path));
@@ -166,7 +163,6 @@ class Exclusions {
         ({ workspace }) => workspace,
       );
       for (const path of workspaces) this.verdicts.set(keyOf(path), results.get(path) ?? []);
-      onVerdicts?.(this.verdicts);
     }
     for (const path of paths) {
       const results = saved ? saved.get(path) : this.verdicts.get(keyOf(path));

@@ -35,14 +35,16 @@ function describeDifference({ kind, address, before, after, attributes }: Differ
   return `${subject}: ${change}${attributes.length > 0 ? ` (${listOf(attributes, 8)})` : ''}`;
 }
 
-/** What `--resume` did with an earlier proof. */
-function describeResumed({ provedAt, repeated }: DeploymentResult): string[] {
-  if (provedAt !== undefined) return [`Kept: it was proved on ${provedAt.slice(0, 10)} at ${provedAt.slice(11, 16)} UTC.`];
+function describeProof(provedAt: string): string {
+  return `proved on ${provedAt.slice(0, 10)} at ${provedAt.slice(11, 16)} UTC`;
+}
+
+function describeRepeat({ repeated }: DeploymentResult): string[] {
   return repeated === undefined ? [] : [`Planned again. ${repeated}`];
 }
 
 function describeDeployment(deployment: DeploymentResult, command: Result['command']): Omit<FindingEntry, 'places'> {
-  const { result, reason, claim, pending = [], notes = [], differences = [], detail } = deployment;
+  const { result, reason, claim, pending = [], notes = [], differences = [], detail, provedAt } = deployment;
   const samePlans =
     command === 'modernize' ? 'OpenTofu plans the same before and after.' : 'Both engines plan the same.';
   const proof = claim === 'empty-plan' ? 'OpenTofu plans no change; nothing was compared with Terraform.' : samePlans;
@@ -55,7 +57,8 @@ function describeDeployment(deployment: DeploymentResult, command: Result['comma
           : ''),
     pending.length > 0 ? `Already pending: ${listOf(pending, 3)}.` : '',
     ...notes,
-    ...describeResumed(deployment),
+    provedAt === undefined ? '' : `Kept: it was ${describeProof(provedAt)}.`,
+    ...describeRepeat(deployment),
   ];
   const [shown, left] = firstOf(differences, MOST_DIFFERENCES);
   const lines = [
@@ -103,7 +106,7 @@ function linesOf(deployment: DeploymentResult, style: TextStyle): string[] {
       ? [`Already pending, and planned by both: ${listOf(pending, style.verbose ? Infinity : 5)}.`]
       : []),
     ...notes,
-    ...describeResumed(deployment),
+    ...describeRepeat(deployment),
   ];
   return [
     ...sentences.flatMap((sentence) => wrap(sentence, style.width, INDENT, `${INDENT}  `)),
@@ -119,7 +122,8 @@ function resultLines(members: readonly DeploymentResult[], result: keyof typeof 
   return groupsOf(told, ({ lines }) => lines.join('\n')).flatMap((same) => [
     ...same.map(
       ({ deployment }) =>
-        `${paint(result.padEnd(10), RESULTS[result], style)}  ${printableLine(nameOfDeployment(deployment))}`,
+        `${paint(result.padEnd(10), RESULTS[result], style)}  ${printableLine(nameOfDeployment(deployment))}` +
+ (deployment.provedAt === undefined ? '' : paint(`  kept, ${describeProof(deployment.provedAt)}`, 'quiet', style)),
     ),
     ...same[0].lines,
   ]);

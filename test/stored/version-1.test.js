@@ -4,6 +4,7 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { readConfigFile } from '#src/app/config-file.js';
 import { recordOf } from '#src/app/encrypt/backups.js';
 import { withoutUnset } from '#src/app/settings.js';
+import { VerifyRecord } from '#src/app/verify/record.js';
 import { encryptionModeOf } from '#src/steps/encryption/workspace-config.js';
 import { Snapshot } from '#src/tree/snapshot.js';
 import { Lifecycle, refusals, results } from '../encryption/estate.js';
@@ -83,6 +84,14 @@ describe('files of version 1', () => {
       assert.deepEqual([changes.length, sandbox.files()], [status === 'applying' ? 0 : 2, AFTER]);
     });
   }
+
+  it('reads the record of a proof, with its key alone', async () => {
+    const sandbox = await Sandbox.create('stored/verified');
+    const app = { workspace: 'app', cliWorkspace: 'default', backendConfig: [], varFiles: [] };
+    const { value } = new VerifyRecord(sandbox.estate, { XDG_CACHE_HOME: sandbox.path('cache') }).read(app);
+    assert.deepEqual([value.deployment, value.proof.claim], ['app', 'same-plan']);
+    assert.match(new VerifyRecord(sandbox.estate, sandbox.env).read(app).reason, /from another user/);
+  });
 
   it('resumes a batch at its second wave, and reports on both', async () => {
     const sandbox = await Sandbox.create('stored/batch');

@@ -72,7 +72,7 @@ describe('verify --resume', () => {
     sandbox.write({ 'db/more.tf': 'variable "size" { type = number }\n', 'README.md': 'New.\n' });
     const { stdout, exitCode } = await sandbox.cli(['verify', '--resume']);
     assert.equal(exitCode, 0, stdout);
-    assert.match(stdout, /^identical {3}app\n {4}Kept: it was proved on [\d-]{10} at \d\d:\d\d UTC\.\nidentical {3}db\n\n/);
+    assert.match(stdout, /^identical {3}app {2}kept, proved on [\d-]{10} at \d\d:\d\d UTC\nidentical {3}db\n\n/);
     assert.match(stdout, /1 result was kept/);
 
     commandsOf(sandbox);
@@ -224,11 +224,30 @@ describeInFull('what verify --resume repeats', () => {
       while (!existsSync(reached)) await sleep(20);
       running.kill(signal);
       const { stderr } = await running;
-      if (signal === 'SIGINT') assert.match(stderr, /Interrupted[^]*--resume/);
+      if (signal === 'SIGINT') assert.match(stderr, /Repeat the command with --resume/);
       rmSync(hook);
       assert.deepEqual(await resumed(sandbox), { a: 'kept', b: 'identical' });
     });
   }
+
+  it('lets a batch that was killed keep the proofs that still hold, and only those', async function () {
+    const files = Object.fromEntries(['a', 'b', 'c'].map((name) => [`${name}/main.tf`, holding('1')]));
+    const sandbox = await applied(this, files, ['a', 'b', 'c']);
+    const [hook, reached] = ['hook.sh', 'reached'].map((name) => join(sandbox.home, name));
+    writeFileSync(hook, 'case "$PWD" in */c) touch "$HOME/reached"; sleep 2; exit 1;; esac\n');
+    const args = ['batch', '--verify', '--concurrency', '1', '--resume'];
+    const running = sandbox.cli(args);
+    while (!existsSync(reached)) await sleep(20);
+    running.kill('SIGKILL');
+    await running;
+    rmSync(hook);
+    await sandbox.apply('b', '-replace=terraform_data.a');
+    const { deployments, exitCode } = await sandbox.json(args);
+    assert.deepEqual(
+      [exitCode, ...deployments.map(({ provedAt, repeated }) => (provedAt ? 'kept' : repeated))],
+      [0, 'kept', 'Its state was written since it was proved.', undefined],
+    );
+  });
 
   it('trusts no edit made during the run, no yes that a no has followed, and no foreign record', async function () {
     const sandbox = await applied(this, { 'app/main.tf': holding('1') }, ['app']);

@@ -7,14 +7,13 @@ import { withRunLock } from '../../apply/run-lock.js';
 import { ExplainedError, Refusal, UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
 import { pathMatcher } from '../../core/globs.js';
-import { sha256 } from '../../core/hash.js';
 import type { Progress } from '../../core/progress.js';
 import { count, listOf } from '../../core/prose.js';
 import { CONFIG_FILE } from '../../core/settings.js';
 import { WorkTree } from '../../engine/git-checkout.js';
 import { Interrupted } from '../../engine/runner.js';
 import type { FactStore } from '../../plan/facts.js';
-import type { Shard } from '../../plan/result.js';
+import type { DeploymentResult, Shard } from '../../plan/result.js';
 import { estateRoot } from '../../tree/snapshot.js';
 import { notice, noticeOnce } from '../../ui/terminal.js';
 import {
@@ -31,7 +30,6 @@ import {
   excludeFailures,
   type PlanWithResult,
   type RehearsalOptions,
-  type RehearsalCache,
 } from '../prepare-migration.js';
 import type { SavedResult } from '../saved-results.js';
 import { lastWaveOf, selectWaves, waveNumberOf, wavesAtWork, wavesToWrite, type ForeignWait } from './plan-waves.js';
@@ -77,12 +75,7 @@ export function planWave(
   verify?: BatchOptions['verify'],
 ): Promise<PlannedBatchWaves> {
   const options = { flags: [], dryRun: true, resume: false, verify, wave, shard: undefined, branch: undefined };
-  return decide(
-    { invocation: opened.invocation, options, position: undefined, failures: 0, progress },
-    opened,
-    facts,
-    {},
-  );
+  return decide({ invocation: opened.invocation, options, position: undefined, failures: 0, progress }, opened, facts);
 }
 
 /** A resumed batch has no plan: it writes what was recorded. */
@@ -91,7 +84,7 @@ export async function batchEstate(job: EstateJob): Promise<Pick<PlanWithResult, 
   if (options.dryRun) {
     await settleInterrupted(invocation.path, true);
     const opened = await openEstate(invocation);
-    return withFacts(opened, progress, (facts) => decide(job, opened, facts, {}));
+    return withFacts(opened, progress, (facts) => decide(job, opened, facts));
   }
   const root = estateRoot(invocation.path);
   return withRunLock(root, async () => {
@@ -100,11 +93,18 @@ export async function batchEstate(job: EstateJob): Promise<Pick<PlanWithResult, 
     await settleInterrupted(root, false);
     const opened = await openEstate(invocation);
     if (options.branch !== undefined) await new WorkTree(root, invocation.env).checkBranch(options.branch);
-    saveBatchRecord(root, { ...startOf(options), ...record, flags: options.flags });
-    const { plan, result, waves } = await planWaves(job, opened, record).catch((error: unknown) => {
+    saveBatchRecord(root, startOf(options));
+    const compared: unknown[] = [];
+    const verify = options.verify && {
+      ...options.verify,
+      resume: record !== undefined,
+      onResult: (result: DeploymentResult) => compared.push(result),
+    };
+    const recording = { ...job, options: { ...options, verify } };
+    const { plan, result, waves } = await planWaves(recording, opened).catch((error: unknown) => {
       // A batch that was refused before it had verified anything leaves nothing to resume.
       const turnedDown = error instanceof ExplainedError && !(error instanceof Interrupted);
-      if (turnedDown && readBatchRecord(root)?.verdicts.length === 0) discardBatchRecord(root);
+      if (turnedDown && compared.length === 0) discardBatchRecord(root);
       throw error;
     });
     const fingerprint = opened.snapshot.fingerprint();
@@ -115,7 +115,7 @@ export async function batchEstate(job: EstateJob): Promise<Pick<PlanWithResult, 
 }
 
 function startOf({ flags }: BatchOptions): BatchRecord {
-  return { formatVersion: 1, flags, inputs: '', verdicts: [] };
+  return { formatVersion: 1, flags };
 }
 
 /** A batch that stopped before its first write is planned again. Without its --verify or --include, that would migrate too much. */
@@ -131,11 +131,10 @@ export function refuseOtherFlags(path: string, { flags }: BatchOptions): void {
 async function planWaves(
   job: EstateJob,
   opened: OpenedEstate,
-  record: BatchRecord | undefined,
 ): Promise<PlannedBatchWaves> {
   const { snapshot, invocation } = opened;
   const planned = await withFacts(opened, job.progress, (facts) =>
-    decide(job, opened, facts, { record, checkpoint: true }),
+    decide(job, opened, facts),
   );
   if (job.options.branch !== undefined) {
     const ours = new Set(planned.waves.flatMap(({ changes }) => changes.map(({ file }) => file)));
@@ -164,9 +163,8 @@ async function decide(
   { options, position, failures, progress, waits }: EstateJob,
   opened: OpenedEstate,
   facts: FactStore,
-  { record, checkpoint }: { record?: BatchRecord | undefined; checkpoint?: boolean },
 ): Promise<PlannedBatchWaves> {
-  const { settings, snapshot } = opened;
+  const { settings } = opened;
   const { shard, fromShards } = options;
   const whole = await planMigration(opened, facts);
   const order = orderOf(whole);
@@ -184,7 +182,6 @@ async function decide(
   const common = isWhole ? whole : await planMigration(opened, facts, selects);
   const dealt = shareOfShard(common, shard ?? { index: 1, count: 1 }, position ?? 0);
   const share = { ...dealt, hasWorkspace: (path: string) => dealt.hasWorkspace(path) && !isDone(path) };
-  const inputs = verify ? sha256(Buffer.from(JSON.stringify([snapshot.digest(), settings.target, verify]))) : '';
   const rehearsal: RehearsalOptions = {
     opened,
     facts,
@@ -194,10 +191,6 @@ async function decide(
     verify,
     owns: share.hasWorkspace,
     allowance: (settings.maxFailures ?? Infinity) - failures,
-    verdicts: verdictsIn(record, inputs),
-    onVerdicts: (verdicts) => {
-      if (checkpoint) saveBatchRecord(snapshot.root, { ...startOf(options), inputs, verdicts: [...verdicts] });
-    },
   };
   const rehearsed = await excludeFailures('batch', common, rehearsal);
   // A repository of modules has no workspace to move, and its one wave changes the modules.
@@ -243,10 +236,4 @@ function withoutChanges({ plan, result }: PlanWithResult): PlanWithResult {
     );
   const findings = result.findings.filter(({ outcome }) => outcome !== 'fixed');
   return { plan: { ...plan, changes: [] }, result: { ...result, changes: [], findings } };
-}
-
-/** The recorded comparisons that still hold. An unverified one is tried again, since the credentials may have been renewed. */
-function verdictsIn(record: BatchRecord | undefined, inputs: string): RehearsalCache {
-  const recorded = new Map(record?.inputs === inputs ? record.verdicts : []);
-  return new Map([...recorded].filter(([, results]) => results.every(({ result }) => result !== 'unverified')));
 }

@@ -1,11 +1,11 @@
-// .tofu-migrate/batch.json: what an unfinished batch has verified, and what it has still to write.
+// .tofu-migrate/batch.json: how an unfinished batch was started, and what it has still to write.
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { ownDirectory, ownEntries, readOwnFile, writePrivate } from '../../apply/disk.js';
 import { messageOf, Refusal } from '../../core/errors.js';
 import { resultSchema } from '../../plan/result-schema.js';
-import type { DeploymentResult, Result } from '../../plan/result.js';
+import type { Result } from '../../plan/result.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 
 const NAME = 'batch.json';
@@ -38,9 +38,6 @@ const record = z.object({
   formatVersion: z.literal(1),
   /** The flags that shape the batch, as they were typed. */
   flags: names,
-  /** A hash of the files and settings that the verdicts hold for. */
-  inputs: z.string(),
-  verdicts: z.array(z.tuple([z.string(), z.custom<readonly DeploymentResult[]>()])),
   /** Present once everything has been planned and rehearsed. */
   decided: z
     .object({
@@ -68,9 +65,8 @@ export function readBatchRecord(root: string): BatchRecord | undefined {
   if (!stored) return undefined;
   try {
     const batch = record.parse(JSON.parse(stored.toString()));
-    // These are only checked, since parsing them would reorder the fields of the report.
+    // It is only checked, since parsing it would reorder the fields of the report.
     resultSchema.optional().parse(batch.decided?.result);
-    resultSchema.shape.deployments.parse(batch.verdicts.flatMap(([, results]) => results));
     return batch;
   } catch (error) {
     const cause = error instanceof z.ZodError ? 'it is damaged, or from another version' : messageOf(error);

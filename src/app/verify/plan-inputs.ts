@@ -3,6 +3,7 @@
 import fs from 'node:fs';
 import { dirname, isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
 import { OPENTOFU_REGISTRY, parseModuleSource, TERRAFORM_REGISTRY } from '../../core/addresses.js';
+import { backendType } from '../../core/backends.js';
 import { remember } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
 import { directoryOf } from '../../core/paths.js';
@@ -20,7 +21,7 @@ import { HclObject, isList, piecesOf, type HclValue } from '../../hcl/value.js';
 import { expressionsIn, referenceOf } from '../../hcl/walk.js';
 import { parseLock } from '../../steps/locks/lock-file.js';
 
-/** Its message completes "It is planned every time, because …". */
+/** Its message completes "Its proof could not be kept, because …". */
 export class Unpinned extends Error {}
 
 const READERS = String.raw`file(?:base64|exists|set|md5|(?:base64)?sha\d+)?|templatefile|read_terragrunt_config|read_tfvars_file|sops_decrypt_file`;
@@ -104,7 +105,8 @@ export class PlanInputs {
 
   /** Adds the modules that an engine has just planned, with the files that they read. */
   addModules(session: Session): void {
-    const { directory, deployment } = session;
+    const { directory, deployment, backend } = session;
+    if (backendType(backend.type).hosted) throw new Unpinned('its variables come from a remote service');
     const written = this.estate.unitAt(deployment.workspace)?.source;
     const source = written && valueOf(written.value);
     // Terragrunt runs in a copy of the unit's files, laid over those of its source.
@@ -177,6 +179,8 @@ export class PlanInputs {
   private addUnit(unit: Unit): void {
     const source = unit.source && valueOf(unit.source.value);
     const isUnresolved = unit.dependencies.some(({ path }) => path.kind !== 'found');
+    const setting = Object.keys(this.env).find((name) => /^(TG|TERRAGRUNT)_(FEATURE|SOURCE(_MAP)?|CONFIG)$/.test(name));
+    if (setting !== undefined) throw new Unpinned(`${setting} may change which files Terragrunt reads`);
     if (unit.stack !== undefined) throw new Unpinned(`a stack generates ${unit.path}`);
     if (unit.problems.length + unit.broken.length > 0 || isUnresolved || (unit.source && !source))
       throw new Unpinned(`${unit.file} cannot be followed without running Terragrunt`);

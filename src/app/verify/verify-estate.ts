@@ -25,6 +25,7 @@ import {
 } from './comparison.js';
 import { commitThatMoved, laterEditsOf } from './later-edits.js';
 import { filesAtCommit, filesBeforeRuns, lackingOldLock } from './old-files.js';
+import { openProofs } from './resume.js';
 
 export interface EstateComparison extends Comparison {
   /** The workspaces whose new files are planned, and not yet written. */
@@ -129,6 +130,12 @@ function revisionAfter({ estate, overlay, changes }: Plan): Revision {
   return { estate: estate.over(overlay), files: new Map(changes.map(({ file, after }) => [file, after])) };
 }
 
+interface RehearseOptions extends VerifyOptions {
+  readonly workspaces?: readonly string[] | undefined;
+  /** When it is set, either way, the results are recorded. */
+  readonly resume?: boolean | undefined;
+}
+
 /**
  * Verifies a plan before anything is written: by default, every workspace that it finds ready. Terraform is given the
  * files from before any earlier run; tofu, as the old engine, is given those on disk. For a workspace that has moved and
@@ -138,7 +145,7 @@ export async function rehearse(
   opened: OpenedEstate,
   plan: Plan,
   progress: Progress,
-  options: VerifyOptions & { readonly workspaces?: readonly string[] | undefined } = {},
+  options: RehearseOptions = {},
 ): Promise<DeploymentResult[]> {
   const ready = plan.workspaces.filter(({ status }) => status === 'ready').map(({ path }) => path);
   const { workspaces = ready } = options;
@@ -151,7 +158,7 @@ export async function rehearse(
   const moved = new Set(
     plan.workspaces.filter(({ path, engine }) => engine === 'opentofu' && obstacles.has(path)).map(({ path }) => path),
   );
-  const comparison = {
+  const chosen = {
     ...options,
     workspaces: workspaces.filter((path) => !moved.has(path)),
     oldFiles,
@@ -159,6 +166,8 @@ export async function rehearse(
     newRevisionOf: () => revision,
     obstacles,
   };
+  const proofs = options.resume === undefined ? undefined : openProofs(opened, chosen, options.resume);
+  const comparison = { ...chosen, proofs };
   const deployments = comparison.workspaces.length > 0 ? await deploymentsToCompare(opened, comparison, progress) : [];
   const results = await compareDeployments(opened, comparison, deployments, progress);
   const onTofu = await rehearse(opened, plan, progress, { ...options, before: 'tofu', workspaces: [...moved] });

@@ -22,7 +22,16 @@ try {
   // The commands take turns, so that a change in the machine's load meets them both.
   for (let round = 0; round < runs; round++) {
     for (const [name, command] of Object.entries(COMMANDS)) {
-      const args = ['-c', '"$@" > ../result.json && times', 'sh', process.execPath, MAIN, ...command, '--yes', '--json'];
+      const args = [
+        '-c',
+        '"$@" > ../result.json && times',
+        'sh',
+        process.execPath,
+        MAIN,
+        ...command,
+        '--yes',
+        '--json',
+      ];
       let stdout;
       const wall = await secondsOf(async () => ({ stdout } = await sandbox.must('sh', args)));
       const spent = [...stdout.matchAll(/(\d+)m([\d.]+)s/g)].map(([, minutes, rest]) => 60 * minutes + Number(rest));

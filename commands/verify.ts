@@ -29,7 +29,9 @@ export default class Verify extends BaseCommand {
   static override flags = {
     base: Flags.string({ summary: 'Take the old files from this commit, not from the journal', helpValue: 'GIT_REF' }),
     'tofu-only': Flags.boolean({ summary: 'Verify without Terraform: check only that OpenTofu plans no change' }),
-    resume: Flags.boolean({ summary: 'Keep what is already proved for the same files, states, environment and engines' }),
+    resume: Flags.boolean({
+      summary: 'Keep what is already proved for the same files, states, environment and engines',
+    }),
     ...planFlags,
     ...engineFlags,
     ...outputFlags,
@@ -52,7 +54,8 @@ export default class Verify extends BaseCommand {
     const deployments = canAsk() && !flags.yes ? await askVarFiles(listed) : listed;
     const results = await withNoticeIfStopped(
       () => comparison.proofs && 'Repeat the command with --resume to keep what is proved so far.',
-      () => withProgress('Comparing plans', (progress) => compareDeployments(opened, comparison, deployments, progress)),
+      () =>
+        withProgress('Comparing plans', (progress) => compareDeployments(opened, comparison, deployments, progress)),
     );
     const result = verificationResult(opened, comparison, results);
     if (flags.json || flags.out !== undefined || (flags.format ?? 'text') !== 'text') {

@@ -123,7 +123,9 @@ function resultLines(members: readonly DeploymentResult[], result: keyof typeof 
     ...same.map(
       ({ deployment }) =>
         `${paint(result.padEnd(10), RESULTS[result], style)}  ${printableLine(nameOfDeployment(deployment))}` +
- (deployment.provedAt === undefined ? '' : paint(`  kept, ${describeProof(deployment.provedAt)}`, 'quiet', style)),
+        (deployment.provedAt === undefined
+          ? ''
+          : paint(`  kept, ${describeProof(deployment.provedAt)}`, 'quiet', style)),
     ),
     ...same[0].lines,
   ]);
@@ -149,7 +151,9 @@ export function renderVerification(deployments: readonly DeploymentResult[], sty
   const kept = deployments.filter(({ provedAt }) => provedAt !== undefined).length;
   const caveats = [
     ...(kept > 0
-      ? [`${count(kept, 'result was', 'results were')} kept from earlier. What has changed in the cloud since was not looked at.`]
+      ? [
+          `${count(kept, 'result was', 'results were')} kept from earlier. What has changed in the cloud since was not looked at.`,
+        ]
       : []),
     ...(pending > 0
       ? [`${count(pending, 'deployment has', 'deployments have')} changes that were pending already.`]

@@ -29,7 +29,10 @@ exec ${real} "$@"\n`;
   }
   await prepare?.(sandbox);
   sandbox.apply = (cwd, ...args) =>
-    sandbox.must(program, ['apply', '-auto-approve', ...args], { cwd, env: { TG_TF_PATH: join(sandbox.bin, 'terraform') } });
+    sandbox.must(program, ['apply', '-auto-approve', ...args], {
+      cwd,
+      env: { TG_TF_PATH: join(sandbox.bin, 'terraform') },
+    });
   for (const cwd of workspaces) {
     if (program === 'terraform') await sandbox.must(program, ['init'], { cwd });
     await sandbox.apply(cwd);
@@ -93,7 +96,10 @@ describe('verify --resume', () => {
   it('finds the paths that a text may name', () => {
     const named = (text) => [...new Set(pathsNamedIn(text))];
     assert.deepEqual(named('filename = "${path.module}/../my files/a.zip"'), ['../my files/a.zip', '../my']);
-    assert.deepEqual(named('x = "../../envs/${var.env}.json"\ny = fileset(".", "../all/*.json")'), ['../../envs', '../all']);
+    assert.deepEqual(named('x = "../../envs/${var.env}.json"\ny = fileset(".", "../all/*.json")'), [
+      '../../envs',
+      '../all',
+    ]);
     assert.deepEqual(named('chart: ../charts/app\r\nkey = "~/.ssh/id.pub"'), ['../charts/app', '~/.ssh/id.pub']);
     assert.deepEqual(named('# ../a\nmodule "a" {\n  source = "../a"\n}\nb = f(list...)\nc = "wait..."'), []);
   });
@@ -169,7 +175,10 @@ describeInFull('what verify --resume repeats', () => {
     const files = {
       'net/main.tf': output(1),
       // Only the plan knows this address.
-      'app/main.tf': holding('data.terraform_remote_state.other.outputs.id', reading('format("%s/net/terraform.tfstate", dirname(path.cwd) != "" ? base64decode("Li4=") : "")')),
+      'app/main.tf': holding(
+        'data.terraform_remote_state.other.outputs.id',
+        reading('format("%s/net/terraform.tfstate", dirname(path.cwd) != "" ? base64decode("Li4=") : "")'),
+      ),
       'far/main.tf': holding('1', reading('"elsewhere.tfstate"')),
     };
     const sandbox = await applied(this, files, ['net', 'app']);
@@ -294,9 +303,12 @@ describeInFull('what verify --resume repeats', () => {
 locals { env = read_terragrunt_config(find_in_parent_folders("env.hcl")) }
 inputs = { size = local.env.locals.size }\n`,
       'env.hcl': 'locals { size = 1 }\n',
-      'modules/m/main.tf': 'variable "size" {}\nresource "terraform_data" "a" { input = var.size }\noutput "id" { value = var.size }\n',
+      'modules/m/main.tf':
+        'variable "size" {}\nresource "terraform_data" "a" { input = var.size }\noutput "id" { value = var.size }\n',
       'one/net/terragrunt.hcl': unit(),
-      'one/app/terragrunt.hcl': unit('dependency "net" { config_path = "../net" }\ninputs = { size = dependency.net.outputs.id }\n'),
+      'one/app/terragrunt.hcl': unit(
+        'dependency "net" { config_path = "../net" }\ninputs = { size = dependency.net.outputs.id }\n',
+      ),
       'two/db/terragrunt.hcl': unit('inputs = { size = file("${get_repo_root()}/size.txt") }\n'),
       'size.txt': '1',
     };
@@ -316,7 +328,9 @@ inputs = { size = local.env.locals.size }\n`,
     sandbox.write({ 'one/env.hcl': files['env.hcl'] });
     await check(FILES, FILES, 'kept');
     await sandbox.apply('one/net', '-replace=terraform_data.a');
-    sandbox.write({ 'two/db/terragrunt.hcl': unit('inputs = { size = run_cmd("--terragrunt-quiet", "echo", "1") }\n') });
+    sandbox.write({
+      'two/db/terragrunt.hcl': unit('inputs = { size = run_cmd("--terragrunt-quiet", "echo", "1") }\n'),
+    });
     assert.deepEqual(await resumed(sandbox), {
       'one/net': changed('Its state was written'),
       'one/app': changed('A state that it reads changed'),

@@ -26,11 +26,7 @@ import {
   type Order,
 } from '../migration.js';
 import { openEstate, type Invocation, type OpenedEstate } from '../open-estate.js';
-import {
-  excludeFailures,
-  type PlanWithResult,
-  type RehearsalOptions,
-} from '../prepare-migration.js';
+import { excludeFailures, type PlanWithResult, type RehearsalOptions } from '../prepare-migration.js';
 import type { SavedResult } from '../saved-results.js';
 import { lastWaveOf, selectWaves, waveNumberOf, wavesAtWork, wavesToWrite, type ForeignWait } from './plan-waves.js';
 import { discardBatchRecord, readBatchRecord, saveBatchRecord, type BatchRecord, type WaveToWrite } from './record.js';
@@ -128,14 +124,9 @@ export function refuseOtherFlags(path: string, { flags }: BatchOptions): void {
   );
 }
 
-async function planWaves(
-  job: EstateJob,
-  opened: OpenedEstate,
-): Promise<PlannedBatchWaves> {
+async function planWaves(job: EstateJob, opened: OpenedEstate): Promise<PlannedBatchWaves> {
   const { snapshot, invocation } = opened;
-  const planned = await withFacts(opened, job.progress, (facts) =>
-    decide(job, opened, facts),
-  );
+  const planned = await withFacts(opened, job.progress, (facts) => decide(job, opened, facts));
   if (job.options.branch !== undefined) {
     const ours = new Set(planned.waves.flatMap(({ changes }) => changes.map(({ file }) => file)));
     const uncommitted = valueOf(await new WorkTree(snapshot.root, invocation.env).uncommitted()) ?? [];

@@ -130,7 +130,7 @@ export class PlanInputs {
           for (const path of isRelative ? originalsOf(resolve(start, read.path)) : [this.absolute('.', read.path)]) {
             this.paths.add(path);
             if (read.isOpen) this.bases.add(path);
-}
+          }
         }
       }
       for (const { name, source: from, version } of callsOf(moduleOf(module, documents))) {
@@ -185,7 +185,10 @@ export class PlanInputs {
     if (unit.problems.length + unit.broken.length > 0 || isUnresolved || (unit.source && !source))
       throw new Unpinned(`${unit.file} cannot be followed without running Terragrunt`);
     if (source?.kind === 'local') this.addDirectory(this.absolute('.', source.directory));
-    else if (source && !(source.kind === 'registry' ? EXACT_VERSION.test(source.version ?? '') : FIXED_REF.test(source.written)))
+    else if (
+      source &&
+      !(source.kind === 'registry' ? EXACT_VERSION.test(source.version ?? '') : FIXED_REF.test(source.written))
+    )
       throw new Unpinned(`the version of the source of ${unit.path} is not fixed`);
     this.addDirectory(this.absolute('.', unit.path));
 
@@ -200,7 +203,9 @@ export class PlanInputs {
         if (!path.startsWith('-')) for (const home of homes) files.add(this.absolute(home, path));
       };
       for (const path of readerArgumentsIn(document.body)) needed(path && unit.evaluate(document, path));
-      for (const { body } of blocksOf(document.body, 'terraform').flatMap((each) => blocksOf(each.body, 'extra_arguments', 1))) {
+      for (const { body } of blocksOf(document.body, 'terraform').flatMap((each) =>
+        blocksOf(each.body, 'extra_arguments', 1),
+      )) {
         for (const name of ['arguments', 'required_var_files', 'optional_var_files']) {
           const list = attributeOf(body, name)?.value;
           if (list) leavesOf(unit.evaluate(document, list)).forEach(needed);
@@ -248,7 +253,9 @@ function isFixed(source: string, version: string | undefined): boolean {
 export function pathsNamedIn(text: string): string[] {
   // The manifest says where the modules are.
   const code = text.replace(/^\s*(#|\/\/).*|\bmodule\s+"[^"]*"\s*\{[^{}]*?\bsource\s*=\s*"[^"]*"/gm, '');
-  const named = code.matchAll(/(?<![\w.])(\.\.(?:[/\\][^"'\n$*?{]*|(?=["'])))([$*?{]?)|"((?:~|[A-Z]:)?[/\\][^"\n$*?{]+)([$*?{]?)/g);
+  const named = code.matchAll(
+    /(?<![\w.])(\.\.(?:[/\\][^"'\n$*?{]*|(?=["'])))([$*?{]?)|"((?:~|[A-Z]:)?[/\\][^"\n$*?{]+)([$*?{]?)/g,
+  );
   return [...named].flatMap(([, up, isOpen, absolute, isAbsoluteOpen]) => {
     const path = (up ?? absolute ?? '').trim();
     if (isOpen || isAbsoluteOpen) return dirname(`${path}x`);
@@ -261,7 +268,8 @@ export function pathsNamedIn(text: string): string[] {
 export function checkLocked({ engine }: Session, { providers }: Observation, lock: string): void {
   const own = engine === 'tofu' ? OPENTOFU_REGISTRY : TERRAFORM_REGISTRY;
   const locked = (valueOf(parseLock(lock))?.entries ?? []).map(
-    ({ provider: { host, namespace, type }, version }) => `${host === own ? '' : `${host}/`}${namespace}/${type} ${version}`,
+    ({ provider: { host, namespace, type }, version }) =>
+      `${host === own ? '' : `${host}/`}${namespace}/${type} ${version}`,
   );
   for (const [address, version] of providers)
     if (!locked.includes(`${address} ${version}`)) throw new Unpinned(`no lock file fixes the version of ${address}`);

@@ -201,7 +201,8 @@ export class Proofs {
 
   private async proveAndRecord(deployment: Deployment, open: OpenSession, prove: Prove): Promise<DeploymentResult> {
     const inputs = this.newInputs();
-    const plans: { readonly seen: Observation; readonly engine: Session['engine']; readonly files: Replacements }[] = [];
+    const plans: { readonly seen: Observation; readonly engine: Session['engine']; readonly files: Replacements }[] =
+      [];
     let obstacle: string | undefined;
     try {
       // Terragrunt does not say which outputs it has read, so their states are looked at before the plans.
@@ -230,22 +231,41 @@ export class Proofs {
           throw new Unpinned(`its ${engine} is not the release that runs in the estate's root`);
       }
       const carried = plans.find(({ files }) => !sides.includes(files))?.files;
-      const reads = this.statesReadBy(deployment, plans.map(({ seen }) => seen));
+      const reads = this.statesReadBy(
+        deployment,
+        plans.map(({ seen }) => seen),
+      );
       const recorded = {
         paths: this.pathsOf(deployment, inputs),
         variables: sortedUnique(inputs.variables),
         reads: [...reads.keys()],
         laterEdits: carried !== undefined,
       };
-      const evidence = { inputs: recorded, state, sides: carried ? [...sides, carried] : sides, outputs: [...reads.values()] };
+      const evidence = {
+        inputs: recorded,
+        state,
+        sides: carried ? [...sides, carried] : sides,
+        outputs: [...reads.values()],
+      };
       const { claim, pending, notes } = result;
       const environment = this.environmentFor(recorded).map(([name]) => name);
-      proof = { claim, pending, notes, environment, inputs: recorded, digests: await this.digestsOf(deployment, evidence, open) };
+      proof = {
+        claim,
+        pending,
+        notes,
+        environment,
+        inputs: recorded,
+        digests: await this.digestsOf(deployment, evidence, open),
+      };
     } catch (error) {
       proof = `Its proof could not be kept, because ${obstacleIn(error)}.`;
     }
     this.writing(() => {
-      this.record.save(deployment, { deployment: nameOfDeployment(deployment), provedAt: new Date().toISOString(), proof });
+      this.record.save(deployment, {
+        deployment: nameOfDeployment(deployment),
+        provedAt: new Date().toISOString(),
+        proof,
+      });
     });
     return result;
   }
@@ -269,7 +289,16 @@ export class Proofs {
         await Promise.all(engines.map((engine) => this.versionOf(engine))),
         programs.map((name) => this.identityOf(name)),
       ),
-      arguments: digest(this.root, workspace, cliWorkspace, backendConfig, varFiles, variables, openVariables, this.args),
+      arguments: digest(
+        this.root,
+        workspace,
+        cliWorkspace,
+        backendConfig,
+        varFiles,
+        variables,
+        openVariables,
+        this.args,
+      ),
       files: digest(sides.map((side) => this.files.seenWith(listing, side))),
       environment: digest(this.environmentFor(inputs)),
       otherStates: digest(outputs, dependencies),
@@ -296,7 +325,7 @@ export class Proofs {
     for (const value of [...values, ...[...inputs.variables].flatMap((name) => invocation.env[name] ?? [])])
       texts.add(`"${value}"`);
     const words = new Set([...texts].flatMap((text) => remember(this.named, text, () => pathsNamedIn(text))));
-    for (let size = -1; size < paths.size + words.size; ) {
+    for (let size = -1; size < paths.size + words.size;) {
       size = paths.size + words.size;
       for (const word of words) {
         const isRelative = !isAbsolute(word) && !word.startsWith('~');
@@ -317,7 +346,10 @@ export class Proofs {
     return remember(this.named, file, () => {
       const [text, name] = [fs.readFileSync(file, 'utf8'), relative(this.root, file).replaceAll(sep, '/')];
       if (TEMPLATE_READS.test(text)) throw new Unpinned(`${name} reads further files`);
-      if (VERSION_FILES.some((each) => file.endsWith(sep + each)) && /^((terraform|opentofu|terragrunt)\W+)?(latest|min-required)/m.test(text))
+      if (
+        VERSION_FILES.some((each) => file.endsWith(sep + each)) &&
+        /^((terraform|opentofu|terragrunt)\W+)?(latest|min-required)/m.test(text)
+      )
         throw new Unpinned(`${name} does not fix a version`);
       const isData = /\.(tfvars|json|ya?ml)$/.test(file) && !name.split('/').includes('.terraform');
       return isData ? pathsNamedIn(text) : [];
@@ -348,7 +380,10 @@ export class Proofs {
     for (const unit of units) {
       const [first] = this.allLocations().filter(({ deployment }) => deployment.workspace === unit);
       if (!first) throw new Unpinned(`the state of ${unit} is not known`);
-      const { lineage, serial } = await this.stateOf({ ...first.deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE }, open);
+      const { lineage, serial } = await this.stateOf(
+        { ...first.deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE },
+        open,
+      );
       states.push([unit, lineage, serial]);
     }
     return states;

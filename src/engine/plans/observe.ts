@@ -145,7 +145,8 @@ const moduleManifest = z.object({
 
 /** The modules that `init` found or installed. */
 export function moduleManifestIn(directory: string): z.infer<typeof moduleManifest>['Modules'] {
-  return moduleManifest.parse(JSON.parse(textAt(join(directory, '.terraform', 'modules', 'modules.json')) ?? '{}')).Modules;
+  return moduleManifest.parse(JSON.parse(textAt(join(directory, '.terraform', 'modules', 'modules.json')) ?? '{}'))
+    .Modules;
 }
 
 export function installedIn(directory: string, engine: Engine): Installed {

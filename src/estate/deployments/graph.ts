@@ -153,7 +153,10 @@ export function addressReadBy(
   { backend, config, workspace }: Partial<Record<'backend' | 'config' | 'workspace', unknown>>,
 ): StateAddress {
   const type = typeof backend === 'string' ? backend : undefined;
-  const settings = settingsOfObject(type ?? '', attempt(() => fromData(config ?? {})));
+  const settings = settingsOfObject(
+    type ?? '',
+    attempt(() => fromData(config ?? {})),
+  );
   return stateAddress(type, settings, typeof workspace === 'string' ? workspace : DEFAULT_CLI_WORKSPACE, reader);
 }
 

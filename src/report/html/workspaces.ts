@@ -114,7 +114,11 @@ export function workspacesMarkup(
       ),
       list(
         'Deployments',
-        deployments.get(name)?.map((each) => markup`${deploymentName(each)}${each.result && `: ${each.result}`}${each.provedAt && ' (kept)'}`),
+        deployments
+          .get(name)
+          ?.map(
+            (each) => markup`${deploymentName(each)}${each.result && `: ${each.result}`}${each.provedAt && ' (kept)'}`,
+          ),
       ),
       fact(
         'Kind',

@@ -101,14 +101,18 @@ export async function compareDeployments(
 ): Promise<DeploymentResult[]> {
   const { before: engine = 'terraform', tofuOnly, oldFiles, afterOf, laterEdits, proofs } = comparison;
   const args = parsePlanArguments(comparison.engineArguments ?? []);
-  const prove = async (deployment: Deployment, open: OpenSession, onPlan?: PlanListener): Promise<DeploymentResult> => {
+  const prove = async (
+    deployment: Deployment,
+    open: OpenSession,
+    listener?: PlanListener,
+  ): Promise<DeploymentResult> => {
     const { files } = comparison.newRevisionOf(deployment.workspace);
     const before = tofuOnly ? undefined : { engine, files: oldFiles, deployment };
     const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
-    const first = await verifyDeployment(open, deployment, { before, after }, args, onPlan);
+    const first = await verifyDeployment(open, deployment, { before, after }, args, listener);
     if (!before || !laterEdits || deployment.doubt || first.result === 'identical') return first;
     return withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>
-      verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args, onPlan),
+      verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args, listener),
     );
   };
   return withEngines(opened, progress, (runner) =>
@@ -122,7 +126,7 @@ export async function compareDeployments(
               prove(deployment, onCopy),
             )
           : proofs
-            ? proofs.resultOf(deployment, deployments, open, (onPlan) => prove(deployment, open, onPlan))
+            ? proofs.resultOf(deployment, deployments, open, (listener) => prove(deployment, open, listener))
             : prove(deployment, open));
         comparison.onResult?.(result);
         return result;

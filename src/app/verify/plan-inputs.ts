@@ -15,7 +15,7 @@ import { callsOf } from '../../estate/module-calls.js';
 import { isConfigurationFile, moduleOf } from '../../estate/module.js';
 import { dependencyPathsOf } from '../../estate/terragrunt/graph.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
-import type { Body, Expression } from '../../hcl/ast.js';
+import type { Block, Body, Expression } from '../../hcl/ast.js';
 import { attributeOf, blocksOf, stringOf, withoutParentheses } from '../../hcl/query.js';
 import { HclObject, isList, piecesOf, type HclValue } from '../../hcl/value.js';
 import { expressionsIn, referenceOf } from '../../hcl/walk.js';
@@ -36,6 +36,9 @@ const READING_SOURCES: Readonly<Record<string, readonly string[]>> = {
   archive_file: ['source_dir', 'source_file'],
   sops_file: ['source_file'],
 };
+
+/** These run a program, or read a state that we cannot. */
+const OPAQUE_SOURCE = /^(external|local_command|tfe_outputs)$/;
 
 const EXACT_VERSION = /^\s*=?\s*v?\d+\.\d+\.\d+[\w.+-]*\s*$/;
 const FIXED_REF = /[?&]ref=([\da-f]{40,}|([\w./-]*[/_-])?v?\d+\.\d+\.\d+[\w.+-]*)(&|$)/;
@@ -77,8 +80,12 @@ function readerArgumentsIn(body: Body): (Expression | undefined)[] {
   );
 }
 
+function dataSourcesIn(body: Body): Block[] {
+  return [body, ...blocksOf(body, 'check', 1).map((check) => check.body)].flatMap((each) => blocksOf(each, 'data', 2));
+}
+
 function pathsReadIn({ text, body }: Document): (PathRead | undefined)[] {
-  const inSources = blocksOf(body, 'data', 2).flatMap(({ labels: [type = ''], body: inner }) =>
+  const inSources = dataSourcesIn(body).flatMap(({ labels: [type = ''], body: inner }) =>
     (Object.hasOwn(READING_SOURCES, type) ? (READING_SOURCES[type] ?? []) : []).flatMap(
       (name) => attributeOf(inner, name)?.value ?? [],
     ),
@@ -95,6 +102,8 @@ export class PlanInputs {
   /** Configuration and values, in which any string may be a path that a provider reads. */
   readonly texts = new Set<string>();
   readonly variables = new Set<string>();
+  /** Whether a module has a `terraform_remote_state` block. */
+  readsStates = false;
 
   /** `documents` spares parsing a module again for each workspace that calls it. */
   constructor(
@@ -103,7 +112,7 @@ export class PlanInputs {
     private readonly documents: Map<string, ReturnType<typeof parseDocument>>,
   ) {}
 
-  /** Adds the modules that an engine has just planned, with the files that they read. */
+  /** Adds the modules that an engine is about to plan, with the files that they read. */
   addModules(session: Session): void {
     const { directory, deployment, backend } = session;
     if (backendType(backend.type).hosted) throw new Unpinned('its variables come from a remote service');
@@ -123,6 +132,11 @@ export class PlanInputs {
         this.texts.add(document.text);
         for (const { labels } of module === directory ? blocksOf(document.body, 'variable', 1) : [])
           this.variables.add(`TF_VAR_${labels.join()}`);
+        for (const { labels } of dataSourcesIn(document.body)) {
+          if (OPAQUE_SOURCE.test(labels[0] ?? ''))
+            throw new Unpinned(`data.${labels.join('.')} may give another answer`);
+          this.readsStates ||= labels[0] === 'terraform_remote_state';
+        }
         for (const read of pathsReadIn(document)) {
           if (!read) throw new Unpinned(`${document.path} reads a file whose path is computed`);
           const start = read.from === 'module' ? module : directory;

@@ -91,7 +91,7 @@ async function versionIn(session: Session): Promise<Fact<StateVersion>> {
   return pulled.kind === 'found' ? found({ lineage: pulled.value.lineage, serial: pulled.value.serial }) : pulled;
 }
 
-type Prove = (onPlan?: PlanListener) => Promise<DeploymentResult>;
+type Prove = (listener?: PlanListener) => Promise<DeploymentResult>;
 
 /** A fault in telling what a plan read never fails the plan. It only keeps the proof from being kept. */
 function obstacleIn(error: unknown): string {
@@ -210,14 +210,26 @@ export class Proofs {
     } catch (error) {
       obstacle = obstacleIn(error);
     }
-    const result = await prove((session, seen, files) => {
-      plans.push({ seen, files, engine: session.engine });
+    const inspect = (work: () => void): void => {
       try {
-        checkLocked(session, seen, this.lockText(deployment, files));
-        if (obstacle === undefined) inputs.addModules(session);
+        if (obstacle === undefined) work();
       } catch (error) {
-        obstacle ??= obstacleIn(error);
+        obstacle = obstacleIn(error);
       }
+    };
+    const result = await prove({
+      onInitialised: (session) => {
+        inspect(() => {
+          inputs.addModules(session);
+        });
+        return obstacle === undefined && inputs.readsStates;
+      },
+      onPlanned: (session, seen, files) => {
+        plans.push({ seen, files, engine: session.engine });
+        inspect(() => {
+          checkLocked(session, seen, this.lockText(deployment, files));
+        });
+      },
     });
     if (result.result !== 'identical') return result;
 
@@ -359,9 +371,7 @@ export class Proofs {
   /** By the id of the deployment that stores it, the digest of the outputs that the plans got from each state. */
   private statesReadBy({ workspace }: Deployment, plans: readonly Observation[]): Map<string, string> {
     const reads = new Map<string, string>();
-    for (const { addresses, remoteStates } of plans) {
-      const other = addresses.find((address) => /(^|\.)data\.(external|tfe_outputs|local_command)\./.test(address));
-      if (other !== undefined) throw new Unpinned(`${other} may give another answer`);
+    for (const { remoteStates } of plans) {
       for (const { address, outputs, ...read } of remoteStates) {
         const location = addressReadBy(workspace, read);
         const producer = this.allLocations().find((each) => String(each.address) === String(location))?.deployment;

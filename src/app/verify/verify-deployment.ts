@@ -129,8 +129,12 @@ async function verifySamePlan(
   return { ...verdictOn(differences, notes), claim: 'same-plan', pending };
 }
 
-/** Told of each plan that succeeds, while its files are still there. */
-export type PlanListener = (session: Session, seen: Observation, files: Replacements) => void;
+/** Told of each plan, while its files are there. */
+export interface PlanListener {
+  /** True if it needs what the plan's data sources read. */
+  onInitialised(session: Session): boolean;
+  onPlanned(session: Session, seen: Observation, files: Replacements): void;
+}
 
 /** Without `before`, the claim is the weaker one: that the plan is empty. */
 export async function verifyDeployment(
@@ -138,14 +142,14 @@ export async function verifyDeployment(
   deployment: Deployment,
   sides: { readonly before: PlanRequest | undefined; readonly after: PlanRequest },
   args: PlanArguments,
-  onPlan?: PlanListener,
+  listener?: PlanListener,
 ): Promise<DeploymentResult> {
   const { doubt, origin, openVariables = [] } = deployment;
   if (doubt) return { ...deploymentResult(deployment), ...unverified(doubt.reason) };
   const runPlan: RunPlan = ({ engine, files, deployment: run }) =>
     open(run, { engine, files, variableArguments: args.variables }, async (session) => {
-      const seen = await observe(session, args);
-      if (seen.kind === 'found') onPlan?.(session, seen.value, files);
+      const seen = await observe(session, args, listener?.onInitialised(session));
+      if (seen.kind === 'found') listener?.onPlanned(session, seen.value, files);
       return seen;
     });
   const { before, after } = sides;

@@ -20,7 +20,12 @@ export interface Observation extends PlanSummary, Installed {
   readonly state: { readonly lineage: string; readonly serial: number; readonly isEmpty: boolean } | undefined;
 }
 
-export async function observe(session: Session, args: PlanArguments): Promise<Fact<Observation>> {
+/** Without `needsDataSources`, a plan that changes nothing may be observed without them. */
+export async function observe(
+  session: Session,
+  args: PlanArguments,
+  needsDataSources = false,
+): Promise<Fact<Observation>> {
   const { forBoth, forTofu, targets, excludes } = args;
   const { engine, deployment, directory, scratch } = session;
   const file = join(scratch, 'plan');
@@ -36,7 +41,7 @@ export async function observe(session: Session, args: PlanArguments): Promise<Fa
 
   const saved = await readSavedPlan(file, planned.stdout);
   // -target and -exclude are matched against the prior state too, which only `show` gives.
-  let plan = targets.length + excludes.length === 0 ? saved.unchanged : undefined;
+  let plan = targets.length + excludes.length === 0 && !needsDataSources ? saved.unchanged : undefined;
   if (!plan) {
     const shown = await session.run(['show', '-json', file]);
     if (!shown.ok) return unknown(`${engine} show failed:\n${engineMessage(shown)}`);

@@ -44,7 +44,7 @@ function decodeMessage(bytes: number | Buffer | undefined): Message {
 
 // The numbers of planfile.proto.
 const FORMAT_VERSION = 3;
-const PLAN = { version: 1, resources: 3, outputs: 4, checks: 19, errored: 20 };
+const PLAN = { version: 1, resources: 3, outputs: 4, engineVersion: 14, checks: 19, errored: 20 };
 const RESOURCE = { deposed: 7, change: 9, address: 13, previousAddress: 14 };
 const OUTPUT = { name: 1, change: 2, sensitive: 3 };
 const CHANGE = { action: 1, importing: 5 };
@@ -80,6 +80,7 @@ function unchangedPlanIn(bytes: Buffer): PlanJson | undefined {
   const actions = ['no-op'];
   return {
     format_version: '1.0',
+    terraform_version: text(plan, PLAN.engineVersion),
     resource_changes: resources.map((each) => ({
       address: text(each, RESOURCE.address),
       mode: 'managed',

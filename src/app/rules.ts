@@ -10,6 +10,7 @@ import { hardLinks } from '../steps/hard-links.js';
 import { MIGRATION_STEPS } from '../steps/index.js';
 import { limitPassed } from '../steps/limit-passed.js';
 import { MODERNIZE_RULES } from '../steps/modernize/index.js';
+import { MOVE_FILE_RULES } from '../steps/move-state/index.js';
 import { readable } from '../steps/readable.js';
 import { CHECK_RULES } from './check/check.js';
 import { notChecked, unprovedKey, unusableKey } from './encrypt/key-check.js';
@@ -33,6 +34,7 @@ export const RULE_GROUPS: readonly RuleGroup[] = [
   },
   { name: 'check', rules: CHECK_RULES },
   { name: 'modernize', rules: MODERNIZE_RULES },
+  { name: 'move-state', rules: MOVE_FILE_RULES },
 ];
 
 export const ALL_RULES: readonly Rule[] = [...new Set(RULE_GROUPS.flatMap(({ rules }) => rules))].sort((a, b) =>

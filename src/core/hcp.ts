@@ -123,3 +123,14 @@ export function nameOfHcpWorkspace({ organization, name }: Omit<HcpAddress, 'hos
 export function variablesInRuns({ executionMode, variables }: HcpWorkspace): HcpWorkspace['variables'] {
   return executionMode === 'local' ? found([]) : variables;
 }
+
+/** Those of HCP's own variables that are the same in every run. */
+export function runVariablesOf(workspace: HcpWorkspace): Map<string, string> {
+  const { name, project, executionMode } = workspace;
+  const slug = nameOfHcpWorkspace(workspace);
+  const values = {
+    ...{ TFC_WORKSPACE_NAME: name, TFC_WORKSPACE_SLUG: slug, ATLAS_WORKSPACE_NAME: name, ATLAS_WORKSPACE_SLUG: slug },
+    ...(project.kind === 'found' && { TFC_PROJECT_NAME: project.value }),
+  };
+  return new Map(executionMode === 'local' ? [] : Object.entries(values));
+}

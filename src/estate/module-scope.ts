@@ -108,9 +108,19 @@ export function settingText(value: HclValue | undefined): string | undefined {
 /** The var files that the engines load unasked, weakest first. */
 export const AUTO_LOADED = [/^terraform\.tfvars(\.json)?$/, /\.auto\.tfvars(\.json)?$/];
 
-/** Variables come from the strongest of `-var`, the var files, `TF_VAR_NAME`, and the `inputs` of a Terragrunt unit. */
-export function rootScope(estate: Estate, module: Module, deployment: Deployment): ModuleScope {
+/**
+ * Variables come from the strongest of what a runner has `supplied`, `-var`, the var files, `TF_VAR_NAME`, and the
+ * `inputs` of a Terragrunt unit.
+ */
+export function rootScope(
+  estate: Estate,
+  module: Module,
+  deployment: Deployment,
+  supplied?: (name: string) => HclValue | undefined,
+): ModuleScope {
   const input = (name: string): HclValue | undefined => {
+    const fromRunner = supplied?.(name);
+    if (fromRunner !== undefined) return fromRunner;
     const { tree } = estate;
     const { workspace, varFiles, variables, openVariables = [], doubt } = deployment;
     const read = (files: readonly string[]): ReturnType<typeof readDocument>[] =>

@@ -216,7 +216,12 @@ export function withVariables(
   scope: EvaluationScope,
   variables: ReadonlyMap<string | undefined, HclValue>,
 ): EvaluationScope {
-  return { ...scope, variable: (name) => (variables.has(name) ? variables.get(name) : scope.variable(name)) };
+  return {
+    file: scope.file,
+    budget: scope.budget,
+    call: (name, args) => scope.call(name, args),
+    variable: (name) => (variables.has(name) ? variables.get(name) : scope.variable(name)),
+  };
 }
 
 function iterations({ collection, keyName, valueName }: ForClause, scope: EvaluationScope): EvaluationScope[] {

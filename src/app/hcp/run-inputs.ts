@@ -4,7 +4,13 @@ import { resolve } from 'node:path';
 import { uniqueBy } from '../../core/collections.js';
 import type { Deployment } from '../../core/deployment.js';
 import { found, unknown, valueOf, type Fact } from '../../core/fact.js';
-import { nameOfHcpWorkspace, variablesInRuns, type HcpVariable, type HcpWorkspace } from '../../core/hcp.js';
+import {
+  nameOfHcpWorkspace,
+  runVariablesOf,
+  variablesInRuns,
+  type HcpVariable,
+  type HcpWorkspace,
+} from '../../core/hcp.js';
 import { joinPath, leavesEstate } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { CONFIG_FILE } from '../../core/settings.js';
@@ -138,7 +144,8 @@ export function runInputsOf(
   ];
   const [byUser, byDeployment] = [namesSetBy(given, directory), namesSetBy(own, directory)];
   const layers = { ordinary: { file: '', settings: [] as string[] }, priority: { file: '', settings: [] as string[] } };
-  const env: NodeJS.ProcessEnv = workspace.executionMode === 'local' ? {} : runVariablesOf(workspace);
+  const env: NodeJS.ProcessEnv = {};
+  for (const [name, value] of runVariablesOf(workspace)) env[name] = env[`TF_VAR_${name}`] = value;
   const lacking = { terraform: [] as string[], env: [] as string[], untrusted: [] as string[] };
   const fromShell: string[] = [];
 
@@ -190,16 +197,6 @@ export function runInputsOf(
     ...all.value.flatMap(({ key, sensitive }) => (sensitive ? (shell[key] ?? shell[`TF_VAR_${key}`] ?? []) : [])),
   ];
   return found({ ...layers, env, secrets, notes });
-}
-
-/** Those of HCP's own variables that are the same in every run. */
-function runVariablesOf(workspace: HcpWorkspace): NodeJS.ProcessEnv {
-  const [name, slug, project] = [workspace.name, nameOfHcpWorkspace(workspace), valueOf(workspace.project)];
-  const values = {
-    ...{ TFC_WORKSPACE_NAME: name, TFC_WORKSPACE_SLUG: slug, ATLAS_WORKSPACE_NAME: name, ATLAS_WORKSPACE_SLUG: slug },
-    ...(project !== undefined && { TFC_PROJECT_NAME: project }),
-  };
-  return { ...values, ...Object.fromEntries(Object.entries(values).map(([key, value]) => [`TF_VAR_${key}`, value])) };
 }
 
 function whatIsLacking({ terraform, env, untrusted }: Record<'terraform' | 'env' | 'untrusted', string[]>): string {

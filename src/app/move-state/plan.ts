@@ -4,15 +4,24 @@ import { groupsOf, memoize } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE } from '../../core/deployment.js';
 import { codeOf, messageOf, UsageError } from '../../core/errors.js';
 import type { Settings } from '../../core/settings.js';
+import { atlantisProjectsIn } from '../../estate/atlantis-projects.js';
 import { backendOf } from '../../estate/backend.js';
 import type { Estate } from '../../estate/estate.js';
+import { stillOnTerraform } from '../../plan/engines.js';
 import type { FactStore } from '../../plan/facts.js';
+import { runPass } from '../../plan/pass.js';
 import type { Plan } from '../../plan/plan.js';
 import { makePlan } from '../../plan/planner.js';
-import { recordMove } from '../../plan/record-move.js';
+import { moveUnrecorded, recordMove } from '../../plan/record-move.js';
 import { MIGRATION_STEPS } from '../../steps/index.js';
 import { parseDestination, type Destination } from '../../steps/move-state/destination.js';
-import { moveSteps } from '../../steps/move-state/index.js';
+import {
+  encryptionCheck,
+  localHostStep,
+  moveStep,
+  moveSteps,
+  usesWorkspaceName,
+} from '../../steps/move-state/index.js';
 import { layOut, type EstateState, type Layout, type StateMove } from '../../steps/move-state/layout.js';
 import type { Step, StepContext } from '../../steps/step.js';
 import { decode } from '../../tree/text-file.js';
@@ -74,25 +83,33 @@ export interface MovePlan {
  */
 export async function planMove(opened: OpenedEstate, facts: FactStore, request: MoveRequest): Promise<MovePlan> {
   const { destination, states, selects = selectionOf(opened.settings), encrypts = false } = request;
-  const { snapshot, settings } = opened;
+  const { snapshot } = opened;
+  // OpenTofu writes the new state, so some file must show that it runs the workspace from now on.
+  const settings = { ...opened.settings, accept: [...opened.settings.accept, moveUnrecorded.id] };
   const estate = withCurrentBackends(opened.estate);
   const hosted = new Set(states.flatMap(({ deployment, hcp }) => (hcp ? [deployment.workspace] : [])));
-  const layout = layOut({ estate, destination, states, selects, usesName: () => true });
+  const leaving = estate.workspaces.filter(({ path }) => hosted.has(path) && selects(path));
+  let usingName = new Set<string>();
+  const search = moveStep((context) => {
+    usingName = new Set(leaving.filter((each) => usesWorkspaceName(context, each)).map(({ path }) => path));
+    return [];
+  });
+  const common = { snapshot, estate, settings, facts, skipped: [] };
+  await runPass({ ...common, steps: [localHostStep(states), search], moving: leaving, unused: [], staying: new Set() });
+  const layout = layOut({ estate, destination, states, selects, usesName: (path) => usingName.has(path) });
 
   const wanted = new Set<string>([...settings.steps, 'clean-up', 'guard']);
   const migration = [...MIGRATION_STEPS, recordMove].flatMap((step) => {
-    if (step.name === 'encryption') return encrypts ? [afterMove(step, layout, () => true)] : [];
+    if (step.name === 'encryption') return encrypts ? [afterMove(step, layout, () => true), encryptionCheck] : [];
     return wanted.has(step.name) || step === recordMove ? [afterMove(step, layout, (path) => hosted.has(path))] : [];
   });
+  const keeping = estate.workspaces.filter(({ path }) => !hosted.has(path) || !layout.moves.has(path));
   const plan = await makePlan({
-    snapshot,
-    estate,
-    settings,
-    facts,
-    steps: [...moveSteps(layout), ...migration],
-    skipped: [],
+    ...common,
+    steps: moveSteps(layout, migration),
     selects: (path) => layout.moves.has(path),
     leavesHcp: (path) => hosted.has(path),
+    onTerraform: new Set([...(await stillOnTerraform(common, keeping)), ...runByHcp(layout)]),
     keepsEngine: (path) => !hosted.has(path),
   });
   const pathsWith = (status: string): string[] =>
@@ -107,11 +124,11 @@ export async function planMove(opened: OpenedEstate, facts: FactStore, request: 
     arrived: layout.arrived,
     together: groupsAmong(ready, plan),
     migrated: new Set(ready.filter((path) => hosted.has(path))),
-    after: { estate: estate.over(plan.overlay), settings: settingsAfter(settings, layout, ready) },
+    after: { estate: estate.over(plan.overlay), settings: settingsAfter(opened.settings, layout, ready) },
   };
 }
 
-/** An estate's workspaces are found once, and no other command changes a backend's type. */
+/** Discovery runs once, since no other command changes a backend's type or adds a project. */
 function withCurrentBackends(original: Estate): Estate {
   const over = memoize((tree: Tree): Estate => {
     const edited = original.over(tree);
@@ -120,7 +137,7 @@ function withCurrentBackends(original: Estate): Estate {
         workspace.kind === 'terraform' ? backendOf(edited.moduleAt(workspace.path, 'tofu'))?.type : workspace.backend;
       return backend === workspace.backend ? workspace : { ...workspace, backend };
     });
-    return { ...edited, workspaces, over };
+    return { ...edited, workspaces, atlantisProjects: atlantisProjectsIn(edited, edited.directories), over };
   });
   return { ...original, over };
 }
@@ -138,6 +155,13 @@ function settingsAfter(settings: Settings, { moves }: Layout, moving: readonly s
   return { ...settings, deployments: [...others, ...declared] };
 }
 
+/** Until they move, these run on Terraform, whatever their files say. */
+function runByHcp({ states }: Layout): string[] {
+  return states.flatMap(({ deployment, hcp, from }) =>
+    from[0] === 'remote' && hcp?.executionMode !== 'local' ? deployment.workspace : [],
+  );
+}
+
 /** A step of the migration, for some of the workspaces that move, which it sees on their new backend. */
 function afterMove(step: Step, layout: Layout, concerns: (path: string) => boolean): Step {
   const narrowed = memoize((context: StepContext): StepContext => {
@@ -145,12 +169,14 @@ function afterMove(step: Step, layout: Layout, concerns: (path: string) => boole
     const all = context.moving.map(({ path }) => path);
     const paths = new Set(all.filter(concerns));
     const others = new Set(all.filter((path) => !paths.has(path) && context.stays(path)));
+    const left = new Set(runByHcp(layout).filter((path) => !all.includes(path)));
     return {
       ...context,
       settings: settingsAfter(settings, layout, all),
       moving: estate.workspaces.filter(({ path }) => paths.has(path)),
       directories: context.directories.filter((path) => original.readersOf(path).some((reader) => paths.has(reader))),
-      isOnOpenTofu: (path) => !others.has(path) && context.isOnOpenTofu(path),
+      stays: (path) => left.has(path) || context.stays(path),
+      isOnOpenTofu: (path) => !others.has(path) && !left.has(path) && context.isOnOpenTofu(path),
     };
   });
   return {

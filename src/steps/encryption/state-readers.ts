@@ -30,7 +30,7 @@ const known = new WeakMap<Estate, StateReaders>();
 
 export function stateReadersOf({ estate, settings }: EstateAndSettings): StateReaders {
   return remember(known, estate, () => {
-    const reads = stateReadsOf(estate, deploymentsOf(estate, settings));
+    const reads = stateReadsOf(estate, deploymentsOf(estate, settings)).filter(({ opensState }) => opensState);
     const byReader = groupBy(reads, ({ reader }) => reader);
     const byProducer = new Map<string, StateRead[]>();
     for (const read of reads)

@@ -1,8 +1,6 @@
 // The new backend block and backend files, and the `[[deployment]]` tables by which the states are found afterwards.
 import { uniqueBy } from '../../core/collections.js';
-import { DEFAULT_CLI_WORKSPACE, type Deployment } from '../../core/deployment.js';
 import { replace, spliceInto, type Edit } from '../../core/edit.js';
-import { UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { childOf, joinPath } from '../../core/paths.js';
@@ -46,12 +44,7 @@ function backendsIn(estate: Estate, path: string): WrittenBackend[] {
 }
 
 /** A block as `tofu fmt` would write it, for the place of another. */
-export function printedAt(
-  { text }: Document,
-  start: number,
-  block: NewBlock,
-  indent = indentationAt(text, start),
-): string {
+function printedAt({ text }: Document, start: number, block: NewBlock, indent = indentationAt(text, start)): string {
   const step = indentStepOf(text);
   return printItems([block])
     .trimEnd()
@@ -137,7 +130,7 @@ function backendFinding(
     return [{ kind: 'write', file, text: text.replaceAll('\n', ending) }];
   });
   const created = files.map(({ file }) => file).filter((file) => !estate.tree.exists(file));
-  const found = finding(moveBackend, {
+  return finding(moveBackend, {
     ...place,
     message: `Its ${states.length === 1 ? 'state moves' : 'states move'} to the ${type} backend.`,
     fix: {
@@ -151,12 +144,6 @@ function backendFinding(
       ],
     },
   });
-  // The state would move, and the code would go on using the old one.
-  if (context.outcomeOf(found) === 'waived')
-    throw new UsageError(
-      `${moveBackend.id} cannot be waived. To keep ${path} where it is, leave it out with --exclude.`,
-    );
-  return found;
 }
 
 export function backendFindings(context: StepContext, layout: Layout): Finding[] {
@@ -164,9 +151,4 @@ export function backendFindings(context: StepContext, layout: Layout): Finding[]
     const move = layout.moves.get(path);
     return move ? [backendFinding(context, layout, move)] : [];
   });
-}
-
-/** Whether a deployment needs anything on the command line. */
-export function needsArguments({ cliWorkspace, backendConfig, varFiles }: Deployment): boolean {
-  return cliWorkspace !== DEFAULT_CLI_WORKSPACE || backendConfig.length + varFiles.length > 0;
 }

@@ -204,6 +204,7 @@ function moveOf(
       backendConfig: backendFile === undefined ? [] : [backendFile],
       varFiles: beatsOthers ? [...deployment.varFiles, ...passed] : [...passed, ...deployment.varFiles],
       backendVariables: undefined,
+      hcp: undefined,
     };
     const items = filled(template, name, path);
     const address = stateAddress(type, locationIn(type, items), cliWorkspace, path);

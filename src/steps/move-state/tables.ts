@@ -52,8 +52,10 @@ export function deploymentTables({ estate, settings, moving }: StepContext, { mo
       String,
     );
     const seen = found.filter(({ workspace }) => workspace === path);
+    const wasInDoubt = moves.get(path)?.states.some(({ after }) => after.doubt) === true;
     const isFound =
-      seen.every(({ doubt }) => !doubt) && sortedUnique(seen.map(tableOf)).join() === sortedUnique(wanted).join();
+      (wasInDoubt || seen.every(({ doubt }) => !doubt)) &&
+      sortedUnique(seen.map(tableOf)).join() === sortedUnique(wanted).join();
     const old = settings.deployments.flatMap(({ workspace }, at) => (workspace === path ? [at] : []));
     return isFound && old.length === 0 ? [] : [{ path, old, added: wanted.map((table) => `\n${table}`).join('') }];
   });

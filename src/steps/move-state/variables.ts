@@ -4,7 +4,7 @@ import type { Deployment } from '../../core/deployment.js';
 import { insert, type Edit } from '../../core/edit.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
-import { variablesInRuns, type HcpVariable, type HcpWorkspace } from '../../core/hcp.js';
+import { runVariablesOf, variablesInRuns, type HcpVariable, type HcpWorkspace } from '../../core/hcp.js';
 import { childOf, joinPath } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { lineEndingAt } from '../../core/range.js';
@@ -31,8 +31,17 @@ export const moveVariables: Rule = {
   reason:
     'Away from HCP Terraform nothing supplies them, and a variable with a default would silently take it. A workspace with one state gets a file that the engine loads by itself, after the others. With several states, each gets a file to pass with -var-file.',
   example: 'The workspace app-prod sets instance_count = 3, and its variable block has default = 1.',
-  remedy:
-    'Where a var file cannot keep the order in which values win today, the finding names the variable. Remove the value that loses, in HCP or in the pipeline.',
+  remedy: 'Commit the files with the move. It cannot be waived.',
+};
+
+export const moveVariableLost: Rule = {
+  id: 'move-variable-lost',
+  severity: 'error',
+  title: 'A variable would get another value after the move',
+  reason:
+    'Its value could not be read from HCP Terraform, or a var file cannot keep the order in which values win today.',
+  example: "A pipeline sets TF_VAR_size. That beats HCP's value for size, and would lose to a var file.",
+  remedy: 'Remove the value that loses, in HCP or in the pipeline.',
 };
 
 export const moveSecret: Rule = {
@@ -103,7 +112,18 @@ export function exportedVariables(
   const blocks = configurationOf(estate.moduleAt(workspace, 'tofu')).flatMap(({ body }) =>
     blocksOf(body, 'variable', 1),
   );
-  const all = valueOf(variablesInRuns(hcp)) ?? [];
+  const plain = {
+    category: 'env',
+    hcl: false,
+    sensitive: false,
+    set: undefined,
+    priority: false,
+    overrides: [],
+  } as const;
+  const all: HcpVariable[] = [
+    ...(valueOf(variablesInRuns(hcp)) ?? []),
+    ...[...runVariablesOf(hcp)].map(([name, value]) => ({ ...plain, key: TF_VAR + name, value })),
+  ];
   const [passed, inFiles] = [
     namesIn(tree, workspace, varFiles),
     namesIn(tree, workspace, autoLoadedIn(tree, workspace)),
@@ -199,7 +219,7 @@ function stateFindings(context: StepContext, { deployment, hcp }: StateMove): Fi
   const place = placeOfWorkspace(context, deployment.workspace);
   const variables = variablesInRuns(hcp);
   const refuse = (message: string): Finding =>
-    finding(moveVariables, { ...place, message: `${hcp.name}: ${message}`, remedy: '' });
+    finding(moveVariableLost, { ...place, message: `${hcp.name}: ${message}`, remedy: '' });
   if (variables.kind !== 'found')
     return [
       refuse(

@@ -97,7 +97,7 @@ export interface Order extends Pick<Result, 'deployments' | 'dependencies'> {
 
 export function orderOf(plan: Plan): Order {
   const { estate, settings, workspaces, findings } = plan;
-  const inventory = inventoryOf(estate, settings);
+  const inventory = inventoryOf(estate, settings, plan.hosted);
   const names = new Map(settings.waves.map(({ name }, at) => [at + 1, name]));
   if (names.size > 0) {
     const paths = workspaces.map(({ path }) => path);

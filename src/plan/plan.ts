@@ -1,4 +1,5 @@
 import type { Finding, Outcome } from '../core/finding.js';
+import type { HostedDeployment } from '../core/hcp.js';
 import type { Position } from '../core/range.js';
 import type { Settings } from '../core/settings.js';
 import type { Estate } from '../estate/estate.js';
@@ -58,4 +59,6 @@ export interface Plan {
   readonly findings: readonly PlannedFinding[];
   readonly changes: readonly PlannedChange[];
   readonly versions: readonly PinnedVersion[];
+  /** The deployments that HCP's API gave, where it was asked. */
+  readonly hosted?: readonly HostedDeployment[] | undefined;
 }

@@ -213,7 +213,7 @@ const deployment = z.looseObject({
     .optional(),
   reason: text("Without result, what the estate's files leave open.").optional(),
   origin: text('The file that tells of it.').optional(),
-  hcpWorkspace: text('From verify: the HCP workspace that keeps its state, as ORGANIZATION/NAME.').optional(),
+  hcpWorkspace: text('The HCP workspace that keeps its state, as ORGANIZATION/NAME.').optional(),
   detail: text("The engine's own message.").optional(),
   claim: z.enum(['same-plan', 'empty-plan']).describe('With empty-plan, OpenTofu alone was asked.').optional(),
   pending: texts('The addresses with changes that both engines plan.').optional(),

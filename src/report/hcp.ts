@@ -1,8 +1,8 @@
 // What a dry run read from HCP Terraform.
-import { groupsOf, sortedUnique } from '../core/collections.js';
+import { compareText, groupsOf, sortedUnique } from '../core/collections.js';
 import { count, listOf } from '../core/prose.js';
 import type { HcpResult, Result } from '../plan/result.js';
-import { paragraph, type Cell, type ReportBlock } from './document.js';
+import { paragraph, textOfCell, type Cell, type ReportBlock } from './document.js';
 import { pathIn } from './names.js';
 
 type Listed = HcpResult & { readonly path: string; readonly label: string };
@@ -39,7 +39,7 @@ function rowsOf(listed: readonly Listed[], entriesOf: (each: Listed) => string[]
 }
 
 function variableEntries({ variables = [], executionMode }: Listed): string[][] {
-  const from = (set: string | null | undefined): string => (set ? `set ${set}` : 'the workspace');
+  const from = (set: string | null | undefined): string => (set ? `set ${set}` : 'workspace');
   return variables.map(({ key, category, sensitive, set, priority, overrides }) => [
     key,
     [
@@ -90,7 +90,7 @@ export function hcpBlocks(result: Result): ReportBlock[] {
   const listed = listedIn(result).filter(({ name }) => name !== undefined);
   const [first] = listed;
   if (!first) return [];
-  const variables = rowsOf(listed, variableEntries);
+  const variables = rowsOf(listed, variableEntries).sort(([a = ''], [b = '']) => compareText(textOfCell(a), textOfCell(b)));
   const settings = settingsOf(first).flatMap((_, at) =>
     rowsOf(listed, (each) => {
       const [name = '', value] = settingsOf(each)[at] ?? [];

@@ -2,8 +2,10 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Hcp } from '../support/hcp.js';
-import { inFull } from '../support/programs.js';
+import { inFull, needProgram } from '../support/programs.js';
+import { Registry } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
+import { offerTfeProvider } from '../support/tfe-provider.js';
 
 const root = (block) => `terraform {\n  ${block}\n}\n`;
 const declared = (...names) => names.map((name) => `variable "${name}" {\n  default = "default"\n}\n`).join('');
@@ -89,7 +91,7 @@ describe('verify, with states in HCP', () => {
     assert.deepEqual(await verify(['--', '-var=given=argument', '-var=forced=argument']), ['acme/app identical']);
   });
 
-  it('names the sensitive values, and is unverified until they are supplied', async () => {
+  inFull('names the sensitive values, and is unverified until they are supplied', async () => {
     sandbox.write({
       'main.tf': root(hcp.cloud({ name: 'app' })) + declared('password', 'pin') + shown('"${var.password} ${var.pin}"'),
       'a.auto.tfvars': 'password = "placeholder"\n',
@@ -104,7 +106,7 @@ describe('verify, with states in HCP', () => {
     assert.deepEqual(await verify(['--', `-var-file=${sandbox.root}/secrets.tfvars`], env), ['acme/app identical']);
   });
 
-  it('passes on no environment variable that could start a program or redirect credentials', async () => {
+  inFull('passes on no environment variable that could start a program or redirect credentials', async () => {
     sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + shown('"x"') });
     const env = { AWS_REGION: 'eu-west-1', GIT_SSH_COMMAND: 'false', VAULT_ADDR: hcp.url, TF_LOG: 'trace' };
     const variables = Object.entries(env).map(([key, value]) => ({ key, value, category: 'env' }));
@@ -141,7 +143,7 @@ describe('verify, with states in HCP', () => {
     assert.equal(reader, 'acme/reader identical');
   });
 
-  it('resolves localterraform.com and private modules, with a token in credentials.tfrc.json', async () => {
+  inFull('resolves localterraform.com and private modules, with a token in credentials.tfrc.json', async () => {
     const call = (name, host) => `module "${name}" {\n  source = "${host}/acme/word/null"\n  version = "1.0.0"\n}\n`;
     const body = call('a', 'localterraform.com') + call('b', hcp.host) + shown('"${module.a.text} ${module.b.text}"');
     sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + body });
@@ -164,6 +166,57 @@ describe('verify, with states in HCP', () => {
     assert.match(empty, /unverified .*may have none yet/);
     assert.match(hyok, /unverified .*HYOK/);
     assert.match(shut, /unverified Its variables in HCP could not be read: .*404/);
+  });
+
+  inFull('starts no run for a workspace whose old files were for HCP, and reads through the relay for its readers', async () => {
+    const reading = (block) => root('backend "local" {}') + block + shown('data.terraform_remote_state.r.outputs.seen');
+    const local = 'data "terraform_remote_state" "r" {\n  backend = "local"\n  config = { path = "../app/terraform.tfstate" }\n}\n';
+    sandbox.write({
+      'app/main.tf': root(hcp.cloud({ name: 'app' })) + shown('"x"'),
+      'reader/main.tf': reading(hcp.reader('r', '"gone"')),
+    });
+    hcp.addWorkspace('app', { state: stateWith('x') });
+    for (const command of ['init --quiet', 'add .', '-c user.name=T -c user.email=t@example.com commit -qm HCP'])
+      await sandbox.must('git', command.split(' '));
+    sandbox.write({ 'app/main.tf': root('backend "local" {}') + shown('"x"'), 'reader/main.tf': reading(local) });
+    for (const path of ['app', 'reader']) sandbox.write({ [`${path}/terraform.tfstate`]: JSON.stringify(stateWith('x')) });
+    const [app] = (await sandbox.json(['verify', '--base', 'HEAD'])).deployments.filter(({ workspace }) => workspace === 'app');
+    assert.deepEqual([app.result, app.claim], ['identical', 'empty-plan']);
+    assert.match(app.notes[0], /its state has left/);
+    assert.ok(hcp.requests.some(({ path }) => path.endsWith('/gone')));
+  });
+
+  inFull('plans a Terragrunt unit, a tfe_outputs reader and a provider from a private registry', async function () {
+    sandbox.install(this, 'terragrunt');
+    await offerTfeProvider(this, sandbox);
+    // A host with a token is relayed too, and this one gives its downloads relative addresses.
+    const registry = await Registry.start({ key: readFileSync(join(sandbox.root, 'tls.key')), cert: readFileSync(sandbox.env.SSL_CERT_FILE) });
+    const host = new URL(registry.url).host;
+    await registry.addProvider('acme/null', '3.2.4', { hosts: [host], binary: needProgram(this, 'terraform-provider-null') });
+    registry.routes.set('/.well-known/terraform.json', { 'providers.v1': `/${host}/providers/` });
+    for (const reply of registry.routes.values()) reply.download_url &&= reply.download_url.replace(registry.url, '');
+    sandbox.cliConfig += `credentials "${host}" {\n  token = "for-the-registry"\n}\n`;
+
+    const generated = `generate "backend" {\n  path = "backend.tf"\n  if_exists = "overwrite"\n  contents = <<EOT\n${root(hcp.remote({ name: 'unit' }))}EOT\n}\n`;
+    const outputs = `provider "tfe" {\n  hostname = "${hcp.host}"\n}\ndata "tfe_outputs" "unit" {\n  organization = "acme"\n  workspace = "unit"\n}\n`;
+    sandbox.write({
+      'reader/main.tf':
+        root(hcp.cloud({ name: 'reader' })) +
+        root(`required_providers {\n  null = { source = "${host}/acme/null" }\n}`) +
+        outputs +
+        shown('data.tfe_outputs.unit.nonsensitive_values.seen'),
+      'unit/terragrunt.hcl': generated,
+      'unit/main.tf': declared('size') + shown('"${terraform.workspace} ${var.size}"'),
+    });
+    hcp.addWorkspace('unit', { state: stateWith('unit large'), variables: { size: 'large' } });
+    hcp.addWorkspace('reader', { state: stateWith('unit large') });
+    try {
+      assert.deepEqual(await verify(), ['acme/reader identical', 'acme/unit identical']);
+      const tokens = registry.requests.flatMap(({ headers }) => headers.authorization ?? []);
+      assert.deepEqual([...new Set(tokens)], ['Bearer for-the-registry']);
+    } finally {
+      await registry.close();
+    }
   });
 
   inFull('lets no other command create a workspace, even behind a file that git ignores', async () => {

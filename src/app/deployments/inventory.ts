@@ -1,6 +1,7 @@
 // Deployments and the graph as results show them. Nothing is run.
 import { compareText, uniqueBy } from '../../core/collections.js';
 import { shownBackendConfig, type Deployment } from '../../core/deployment.js';
+import { nameOfHcpWorkspace, type HostedDeployment } from '../../core/hcp.js';
 import { maskSecrets } from '../../core/secrets.js';
 import type { Settings } from '../../core/settings.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
@@ -9,13 +10,14 @@ import type { Estate } from '../../estate/estate.js';
 import type { DependencyResult, DeploymentResult, Result } from '../../plan/result.js';
 
 export function deploymentResult(deployment: Deployment): DeploymentResult {
-  const { workspace, cliWorkspace, varFiles, origin, doubt } = deployment;
+  const { workspace, cliWorkspace, varFiles, origin, doubt, hcp } = deployment;
   return {
     workspace,
     cliWorkspace,
     backendConfig: shownBackendConfig(deployment),
     varFiles,
     origin,
+    ...(hcp && { hcpWorkspace: nameOfHcpWorkspace(hcp) }),
     reason: doubt?.reason,
   };
 }
@@ -26,7 +28,8 @@ export function explanationOf(failure: string): Pick<DeploymentResult, 'reason' 
   return { reason: maskSecrets(first).replace(/:$/, '.'), detail: maskSecrets(rest.join('\n')) || undefined };
 }
 
-export function inventoryOf(estate: Estate, settings: Settings): Pick<Result, 'deployments' | 'dependencies'> {
+/** What HCP lists is shown in place of what the files say. It adds no dependency, so that a scan numbers waves alike. */
+export function inventoryOf(estate: Estate, settings: Settings, hosted: readonly HostedDeployment[] = []): Pick<Result, 'deployments' | 'dependencies'> {
   const deployments = deploymentsOf(estate, settings);
   const edges = stateReadsOf(estate, deployments).flatMap(({ reader, resolution, producers, address }) =>
     resolution === 'resolved'
@@ -39,5 +42,8 @@ export function inventoryOf(estate: Estate, settings: Settings): Pick<Result, 'd
   const dependencies = uniqueBy([...units, ...edges], ({ from, to }) => `${from}\0${to}`).sort(
     (a, b) => compareText(a.from, b.from) || compareText(a.to, b.to),
   );
-  return { deployments: deployments.map(deploymentResult), dependencies };
+  const listed = new Set(hosted.map(({ deployment }) => deployment.workspace));
+  const shown = [...deployments.filter(({ workspace }) => !listed.has(workspace)), ...hosted.map((each) => each.deployment)];
+  if (hosted.length > 0) shown.sort((a, b) => compareText(a.workspace, b.workspace));
+  return { deployments: shown.map(deploymentResult), dependencies };
 }

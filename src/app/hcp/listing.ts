@@ -41,7 +41,7 @@ export async function planWithHcp(
     const own = byPath.get(workspace.path);
     return own ? { ...workspace, hcp: uniqueBy(own.map(hcpResult), (each) => each.id ?? each.reason) } : workspace;
   });
-  return { ...plan, workspaces };
+  return { ...plan, workspaces, hosted };
 }
 
 /** It holds no value of a variable. */

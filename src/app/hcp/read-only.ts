@@ -5,20 +5,22 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { LOCAL_REGISTRY } from '../../core/addresses.js';
 import { memoize, remember, sortedUnique } from '../../core/collections.js';
-import { setting } from '../../core/environment.js';
+import type { Deployment } from '../../core/deployment.js';
 import { UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
-import { childOf } from '../../core/paths.js';
+import { childOf, nameOf } from '../../core/paths.js';
 import { SILENT } from '../../core/progress.js';
 import type { Engine } from '../../engine/driver.js';
+import type { Replacements } from '../../engine/private-copy.js';
 import { createScratch, removeScratch, type EngineRunner, type OpenSession } from '../../engine/runner.js';
+import type { SessionRequest } from '../../engine/session.js';
 import type { Estate } from '../../estate/estate.js';
 import { isConfigurationFile } from '../../estate/module.js';
 import { ReadOnlyRelay } from '../../hcp/relay.js';
 import { combinedConfig } from '../../registry/cli-config/combined.js';
-import { cliConfigOf, readConfigFile, type ConfigFile } from '../../registry/cli-config/config.js';
-import { configFiles } from '../../registry/cli-config/locations.js';
-import { openNetwork } from '../../registry/network.js';
+import { readCliConfig, type CliConfig } from '../../registry/cli-config/config.js';
+import { openNetwork, type Network } from '../../registry/network.js';
+import type { Content } from '../../tree/change.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { DEFAULT_HOST, hostOf } from './selector.js';
 
@@ -26,93 +28,103 @@ const HASHICORP_HOST = /^app\.(\w+\.)?terraform\.io$/;
 const USES_HCP = /"remote"|\bcloud"?\s*[{:]|tfe_outputs|localterraform\.com/;
 const HOSTNAME = /\bhostname"?\s*[=:]\s*"([\w-]+[.:][\w.:-]+)"/g;
 
-/** The host names in the files that may use HCP, ignored files included. Undefined if none may. */
-const hostsNamedIn = memoize(({ tree, directories }: Estate): string[] | undefined => {
-  const files = [
-    ...directories.flatMap((path) =>
-      tree
-        .entriesIn(path)
-        .filter(isConfigurationFile)
-        .map((name) => childOf(path, name)),
-    ),
-    ...tree.files.filter((path) => path.endsWith('.hcl')),
-  ];
-  const texts = files.map((file) => valueOf(tree.read(file))?.text ?? '').filter((text) => USES_HCP.test(text));
-  if (texts.length === 0) return undefined;
-  return texts.flatMap((text) => [...text.matchAll(HOSTNAME)].flatMap(([, host]) => hostOf(host) ?? []));
-});
-
-/**
- * An engine needs a token to create anything, so the hosts that have one are those to relay. Where no file of the
- * estate uses HCP, only a module could, and other hosts than HashiCorp's are taken for registries.
- */
-function hostsToRelay({ estate, invocation: { env } }: OpenedEstate, configs: readonly ConfigFile[][]): string[] {
-  const parsed = configs.map((files) => cliConfigOf(files, env));
-  const withToken = parsed.flatMap(({ tokens, credentialsHelper }) => [
-    ...tokens.keys(),
-    ...(credentialsHelper ? [DEFAULT_HOST] : []),
-  ]);
-  const named = hostsNamedIn(estate);
-  const given = ['TF_CLOUD_HOSTNAME', 'TFE_HOSTNAME'].flatMap((name) => (env[name] && hostOf(env[name])) ?? []);
-  const hosts =
-    (named ?? setting(env, 'TF_CLOUD_ORGANIZATION', 'TF_CLOUD_HOSTNAME'))
-      ? [DEFAULT_HOST, ...withToken, ...given, ...(named ?? [])]
-      : withToken.filter((host) => HASHICORP_HOST.test(host));
-  return sortedUnique(hosts).filter((host) => host !== '' && host !== LOCAL_REGISTRY);
+/** The host names in a file that may use HCP, with Terraform's default. Empty for any other file. */
+function hostsIn(text: string): string[] {
+  if (!USES_HCP.test(text)) return [];
+  return [DEFAULT_HOST, ...[...text.matchAll(HOSTNAME)].flatMap(([, host]) => hostOf(host) ?? [])];
 }
 
-/** Lends a runner whose engines can only read from HCP. A deployment's `hcp` says what `localterraform.com` stands for. */
+const mayNameHost = (path: string): boolean => path.endsWith('.hcl') || isConfigurationFile(nameOf(path));
+
+/** Files that git ignores count too, since a backend is often kept in one. */
+const hostsOnDisk = memoize(({ tree, directories }: Estate): string[] => {
+  const entries = directories.flatMap((path) => tree.entriesIn(path).map((name) => childOf(path, name)));
+  const files = new Set([...entries, ...tree.files].filter(mayNameHost));
+  return sortedUnique([...files].flatMap((file) => hostsIn(valueOf(tree.read(file))?.text ?? '')));
+});
+
+const hostsInContent = memoize(({ bytes }: Content) => hostsIn(bytes.toString()));
+
+/** The files from before a move still name HCP when those on disk no longer do. */
+const hostsInReplacements = memoize((files: Replacements): string[] =>
+  sortedUnique([...files].flatMap(([path, content]) => (content && mayNameHost(path) ? hostsInContent(content) : []))),
+);
+
+/** The relays of one runner, and the CLI configurations that lead to them. Each is made when a session first needs it. */
+class Relays {
+  private readonly relays = new Map<string, Promise<ReadOnlyRelay>>();
+  private readonly written = new Map<string, Promise<string>>();
+  private readonly configs = new Map<Engine, CliConfig>();
+  private network: Promise<Network> | undefined;
+  private scratch: string | undefined;
+
+  constructor(private readonly opened: OpenedEstate) {}
+
+  /** The file for TF_CLI_CONFIG_FILE. Undefined when there is no host to relay. */
+  async configFor({ hcp }: Deployment, { engine, files }: SessionRequest): Promise<string | undefined> {
+    const { estate, invocation } = this.opened;
+    const given = ['TF_CLOUD_HOSTNAME', 'TFE_HOSTNAME'].flatMap((name) => hostOf(invocation.env[name] ?? '') ?? []);
+    const named = [...hostsOnDisk(estate), ...(files ? hostsInReplacements(files) : []), ...given, ...(hcp ? [hcp.host] : [])];
+    let config: CliConfig;
+    try {
+      config = remember(this.configs, engine, () => readCliConfig(invocation.env, engine));
+    } catch (error) {
+      // The engines only warn of a broken configuration, so it need not stop an estate that has no use for a relay.
+      if (error instanceof UsageError && named.length === 0) return undefined;
+      throw error;
+    }
+    // An engine needs a token to create anything, so relaying the hosts that have one covers a computed host name.
+    // Where no file uses HCP, only a downloaded module could, and other hosts than HashiCorp's are taken for registries.
+    const withToken = [...config.tokens.keys(), ...(config.credentialsHelper ? [DEFAULT_HOST] : [])];
+    const hosts = sortedUnique([...named, ...withToken.filter((host) => named.length > 0 || HASHICORP_HOST.test(host))]);
+    if (hosts.length === 0) return undefined;
+    const name = `${this.written.size}.tfrc`;
+    return remember(this.written, JSON.stringify([engine, hcp?.host, hosts]), () => this.write(name, config, hosts, hcp?.host));
+  }
+
+  async close(): Promise<void> {
+    if (this.scratch !== undefined) removeScratch(this.scratch);
+    for (const relay of await Promise.allSettled(this.relays.values()))
+      if (relay.status === 'fulfilled') await relay.value.close();
+    await (await this.network)?.close();
+  }
+
+  /** `own` is the host that `localterraform.com` stands for. */
+  private async write(name: string, config: CliConfig, hosts: readonly string[], own?: string): Promise<string> {
+    const { snapshot, invocation } = this.opened;
+    this.network ??= openNetwork({ root: snapshot.root, env: invocation.env, offline: false, progress: SILENT });
+    const network = await this.network;
+    const relayed = new Map<string, Map<string, string>>();
+    for (const host of hosts.filter((each) => each !== LOCAL_REGISTRY)) {
+      const relay = await remember(this.relays, host, () => ReadOnlyRelay.start(network, host));
+      const services = new Map([...(config.hosts.get(host)?.services ?? relay.registry), ...relay.api]);
+      relayed.set(host, services);
+      if (host === own) relayed.set(LOCAL_REGISTRY, services);
+    }
+    const path = join((this.scratch ??= createScratch()), name);
+    fs.writeFileSync(path, combinedConfig(config.files, relayed), { mode: 0o600 });
+    return path;
+  }
+}
+
+/** Lends a runner whose engines can only read from HCP. */
 export async function withReadOnlyHcp<T>(
   opened: OpenedEstate,
   runner: EngineRunner,
   use: (runner: EngineRunner) => Promise<T>,
 ): Promise<T> {
-  const { env } = opened.invocation;
-  const filesOf = (engine: Engine): ConfigFile[] => configFiles(env, engine).map(readConfigFile);
-  let configs: Record<Engine, ConfigFile[]>;
-  let hosts: string[];
-  try {
-    configs = { terraform: filesOf('terraform'), tofu: filesOf('tofu') };
-    hosts = hostsToRelay(opened, Object.values(configs));
-  } catch (error) {
-    // The engines only warn of a broken configuration, so it need not stop an estate that has no use for the relay.
-    if (error instanceof UsageError && !hostsNamedIn(opened.estate)) return use(runner);
-    throw error;
-  }
-  if (hosts.length === 0) return use(runner);
-
-  const network = await openNetwork({ root: opened.snapshot.root, env, offline: false, progress: SILENT });
-  const relays = new Map<string, Promise<ReadOnlyRelay>>();
-  const written = new Map<string, Promise<string>>();
-  const scratch = createScratch();
-  const write = async (engine: Engine, own: string | undefined, path: string): Promise<string> => {
-    const blocks = cliConfigOf(configs[engine], {}).hosts;
-    const relayed = new Map<string, Map<string, string>>();
-    for (const host of own === undefined ? hosts : [...hosts, own]) {
-      const relay = await remember(relays, host, () => ReadOnlyRelay.start(network, host));
-      const services = new Map([...(blocks.get(host)?.services ?? relay.registry), ...relay.api]);
-      relayed.set(host, services);
-      if (host === own) relayed.set(LOCAL_REGISTRY, services);
-    }
-    fs.writeFileSync(path, combinedConfig(configs[engine], relayed), { mode: 0o600 });
-    return path;
-  };
+  const relays = new Relays(opened);
   const guarded =
     (open: OpenSession): OpenSession =>
     async (deployment, request, work) => {
-      const [{ engine }, own] = [request, deployment.hcp?.host];
-      const path = join(scratch, `${written.size}.tfrc`);
-      const file = await remember(written, `${engine} ${own ?? ''}`, () => write(engine, own, path));
-      return open(deployment, { ...request, env: { ...request.env, TF_CLI_CONFIG_FILE: file } }, work);
+      const file = await relays.configFor(deployment, request);
+      return open(deployment, file ? { ...request, env: { ...request.env, TF_CLI_CONFIG_FILE: file } } : request, work);
     };
   try {
     return await use({
       each: (items, describe, work) => runner.each(items, describe, (item, open) => work(item, guarded(open))),
     });
   } finally {
-    removeScratch(scratch);
-    for (const relay of await Promise.allSettled(relays.values()))
-      if (relay.status === 'fulfilled') await relay.value.close();
-    await network.close();
+    await relays.close();
   }
 }

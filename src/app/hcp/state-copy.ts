@@ -29,7 +29,7 @@ const OVERRIDE = 'zzzz_state_copy_override.tf';
 export function onStateCopy(open: OpenSession, copy: StateCopy): OpenSession {
   return async (deployment, request, use) => {
     const { state, inputs, cliWorkspace = deployment.cliWorkspace } = copy;
-    if (!/^\w[\w.@+=~-]*$/.test(cliWorkspace))
+    if (!/^(?!\.+$)[\w.@+=~-]+$/.test(cliWorkspace))
       return unknown(`"${cliWorkspace}" cannot be the name of a CLI workspace.`);
     const scratch = createScratch();
     try {

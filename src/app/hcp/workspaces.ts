@@ -133,9 +133,10 @@ export class HcpEstate {
         hcp.kind === 'found' ? JSON.stringify([hcp.value.id, deployment.varFiles]) : deployment,
       );
       // While a block's own states are not known, any linked workspace may be one of them.
-      const linked = all.some(({ hcp }) => hcp.kind === 'unknown') ? [] : await this.linkedTo(workspace);
+      const linked = all.some(({ hcp }) => hcp.kind === 'unknown') ? found([]) : await this.linkedTo(workspace);
       const [first] = knownDeployments(this.opened).get(workspace.path) ?? [];
-      for (const each of linked) {
+      if (first && all.length === 0 && linked.kind !== 'found') all.push({ deployment: first, selectedBy: 'vcs', hcp: linked });
+      for (const each of valueOf(linked) ?? []) {
         if (!first || all.some(({ hcp }) => valueOf(hcp)?.id === each.id)) continue;
         const bare = { backendConfig: [], varFiles: [], variables: [], openVariables: undefined, doubt: undefined };
         const deployment = { ...first, ...bare, cliWorkspace: each.name, origin: 'engine' };
@@ -242,7 +243,7 @@ export class HcpEstate {
   }
 
   /** The HCP workspaces whose VCS link and working directory name a directory, in the organizations that the estate names. */
-  private async linkedTo({ path }: Workspace): Promise<HcpSettings[]> {
+  private async linkedTo({ path }: Workspace): Promise<Fact<HcpSettings[]>> {
     const { snapshot, invocation } = this.opened;
     const { env } = invocation;
     const byDirectory = await this.network.once('hcp links', async () => {
@@ -252,15 +253,18 @@ export class HcpEstate {
       const origin = repositoryAt((await git('config', '--get', 'remote.origin.url'))?.trim() ?? '');
       const prefix = (await git('rev-parse', '--show-prefix'))?.trim() ?? '';
       const linked: HcpSettings[] = [];
+      let failure: string | undefined;
       for (const each of origin ? uniqueBy(named, (one) => `${one.host}/${one.organization}`) : []) {
         const listed = await valueOf(await this.connect(each))?.list(each.organization);
+        if (listed && listed.kind !== 'found') failure ??= listed.reason;
         const isOurs = ({ vcs }: HcpSettings): boolean =>
           vcs !== undefined && origin?.toLowerCase().endsWith(`/${vcs.identifier.toLowerCase()}`) === true;
         linked.push(...((listed && valueOf(listed)) ?? []).filter(isOurs));
       }
-      return { prefix, linked: groupBy(linked, ({ workingDirectory }) => workingDirectory) };
+      return { prefix, failure, linked: groupBy(linked, ({ workingDirectory }) => workingDirectory) };
     });
-    return byDirectory.linked.get(joinPath('.', byDirectory.prefix, path)) ?? [];
+    const own = byDirectory.linked.get(joinPath('.', byDirectory.prefix, path)) ?? [];
+    return own.length === 0 && byDirectory.failure !== undefined ? unknown(byDirectory.failure) : found(own);
   }
 }
 

@@ -14,7 +14,7 @@ import type { Estate } from '../../estate/estate.js';
 import type { DeploymentResult } from '../../plan/result.js';
 import { backendOnlyRequest } from '../deployments/backend-only.js';
 import { listDeployments, withEngines } from '../deployments/engines.js';
-import { hostedToCompare, verifyHosted } from '../hcp/verify.js';
+import { hostedToCompare, LEFT_HCP, verifyHosted, wasHosted } from '../hcp/verify.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { CarriedEdits, LaterEdits } from './later-edits.js';
 import type { Proofs } from './resume.js';
@@ -107,9 +107,11 @@ export async function compareDeployments(
     listener?: PlanListener,
   ): Promise<DeploymentResult> => {
     const { files } = comparison.newRevisionOf(deployment.workspace);
-    const before = tofuOnly ? undefined : { engine, files: oldFiles, deployment };
+    const hasLeftHcp = !tofuOnly && !deployment.hcp && !deployment.doubt && wasHosted(oldFiles, deployment.workspace);
+    const before = tofuOnly || hasLeftHcp ? undefined : { engine, files: oldFiles, deployment };
     const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
     const first = await verifyDeployment(open, deployment, { before, after }, args, listener);
+    if (hasLeftHcp) return { ...first, notes: [...(first.notes ?? []), LEFT_HCP] };
     if (!before || !laterEdits || deployment.doubt || first.result === 'identical') return first;
     return withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>
       verifyDeployment(open, deployment, { before: { ...before, files: carried }, after }, args, listener),
@@ -122,7 +124,7 @@ export async function compareDeployments(
       async (deployment, open) => {
         // A hosted deployment is always planned afresh: no record would notice a change of HCP's variables.
         const result = await (deployment.hcp
-          ? verifyHosted(opened, deployment, deployment.hcp, { open, given: args.variables }, (onCopy) =>
+          ? verifyHosted(opened, deployment, deployment.hcp, comparison, open, (onCopy) =>
               prove(deployment, onCopy),
             )
           : proofs

@@ -38,8 +38,8 @@ export interface CliConfig {
 }
 
 /** Throws a UsageError that names the file and line when tofu would reject it. */
-export function readCliConfig(env: NodeJS.ProcessEnv): CliConfig {
-  return cliConfigOf(configFiles(env).map(readConfigFile), env);
+export function readCliConfig(env: NodeJS.ProcessEnv, engine?: 'tofu' | 'terraform'): CliConfig {
+  return cliConfigOf(configFiles(env, engine).map(readConfigFile), env);
 }
 
 export function readConfigFile(path: string): ConfigFile {

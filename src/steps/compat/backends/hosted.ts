@@ -29,15 +29,15 @@ const byWorkspace = memoize((hosted: readonly HostedDeployment[]) =>
   groupBy(hosted, ({ deployment }) => deployment.workspace),
 );
 
+const IS_REMOTE =
+  'HCP runs its plans, and will go on using Terraform, which ignores the new lock file and may upgrade providers. Do not merge its migration while that is so.';
+
 /** The report's table has the names, so that one cause is one message for all workspaces. */
 function messagesFor({ hcp }: HostedDeployment): string[] {
-  if (hcp.kind !== 'found') return [`${MAY_BE_REMOTE} That is not known, because ${hcp.reason}.`];
+  if (hcp.kind !== 'found') return [`${MAY_BE_REMOTE} Its execution mode could not be read: ${hcp.reason}.`];
   const { executionMode } = hcp.value;
-  if (executionMode === 'local') return [];
-  if (executionMode === 'unknown') return [`${MAY_BE_REMOTE} Its API does not say.`];
-  return [
-    `HCP runs its plans${executionMode === 'agent' ? ' on an agent' : ''}, and will go on running Terraform. That would ignore the new lock file, and may upgrade providers.`,
-  ];
+  if (executionMode === 'unknown') return [`${MAY_BE_REMOTE} The service does not say.`];
+  return executionMode === 'local' ? [] : [IS_REMOTE];
 }
 
 export function remoteExecutionFindings(

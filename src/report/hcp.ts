@@ -90,7 +90,9 @@ export function hcpBlocks(result: Result): ReportBlock[] {
   const listed = listedIn(result).filter(({ name }) => name !== undefined);
   const [first] = listed;
   if (!first) return [];
-  const variables = rowsOf(listed, variableEntries).sort(([a = ''], [b = '']) => compareText(textOfCell(a), textOfCell(b)));
+  const variables = rowsOf(listed, variableEntries).sort(([a = ''], [b = '']) =>
+    compareText(textOfCell(a), textOfCell(b)),
+  );
   const settings = settingsOf(first).flatMap((_, at) =>
     rowsOf(listed, (each) => {
       const [name = '', value] = settingsOf(each)[at] ?? [];

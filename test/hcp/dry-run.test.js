@@ -33,7 +33,8 @@ describe('a dry run, with states in HCP', () => {
   });
 
   const dryRun = async (choices) => describePlan('migrate', await plan(sandbox, choices));
-  const unconfirmedIn = ({ workspaces }) => workspaces.flatMap(({ path, unconfirmed }) => unconfirmed.map(({ rule }) => `${path} ${rule}`));
+  const unconfirmedIn = ({ workspaces }) =>
+    workspaces.flatMap(({ path, unconfirmed }) => unconfirmed.map(({ rule }) => `${path} ${rule}`));
   const nextOf = (result) => outlineOf(result).next.map(({ command }) => command);
 
   it('gives a plain yes only where every run is local, and points to move-state', async () => {
@@ -71,7 +72,11 @@ describe('a dry run, with states in HCP', () => {
     // A run from a VCS link takes no var file, so only the other state leaves that open.
     assert.deepEqual(
       result.deployments.map(({ hcpWorkspace, reason }) => [hcpWorkspace, reason !== undefined]),
-      [['acme/app-dev', true], ['acme/app-prod', false], ['acme/net', false]],
+      [
+        ['acme/app-dev', true],
+        ['acme/app-prod', false],
+        ['acme/net', false],
+      ],
     );
     const { variables, policies, unread, outboundTriggers } = result.workspaces[0].hcp[1];
     assert.deepEqual([variables[0].key, variables[0].overrides, outboundTriggers], ['size', ['defaults'], ['net']]);

@@ -168,31 +168,45 @@ describe('verify, with states in HCP', () => {
     assert.match(shut, /unverified Its variables in HCP could not be read: .*404/);
   });
 
-  inFull('starts no run for a workspace whose old files were for HCP, and reads through the relay for its readers', async () => {
-    const reading = (block) => root('backend "local" {}') + block + shown('data.terraform_remote_state.r.outputs.seen');
-    const local = 'data "terraform_remote_state" "r" {\n  backend = "local"\n  config = { path = "../app/terraform.tfstate" }\n}\n';
-    sandbox.write({
-      'app/main.tf': root(hcp.cloud({ name: 'app' })) + shown('"x"'),
-      'reader/main.tf': reading(hcp.reader('r', '"gone"')),
-    });
-    hcp.addWorkspace('app', { state: stateWith('x') });
-    for (const command of ['init --quiet', 'add .', '-c user.name=T -c user.email=t@example.com commit -qm HCP'])
-      await sandbox.must('git', command.split(' '));
-    sandbox.write({ 'app/main.tf': root('backend "local" {}') + shown('"x"'), 'reader/main.tf': reading(local) });
-    for (const path of ['app', 'reader']) sandbox.write({ [`${path}/terraform.tfstate`]: JSON.stringify(stateWith('x')) });
-    const [app] = (await sandbox.json(['verify', '--base', 'HEAD'])).deployments.filter(({ workspace }) => workspace === 'app');
-    assert.deepEqual([app.result, app.claim], ['identical', 'empty-plan']);
-    assert.match(app.notes[0], /its state has left/);
-    assert.ok(hcp.requests.some(({ path }) => path.endsWith('/gone')));
-  });
+  inFull(
+    'starts no run for a workspace whose old files were for HCP, and reads through the relay for its readers',
+    async () => {
+      const reading = (block) =>
+        root('backend "local" {}') + block + shown('data.terraform_remote_state.r.outputs.seen');
+      const local =
+        'data "terraform_remote_state" "r" {\n  backend = "local"\n  config = { path = "../app/terraform.tfstate" }\n}\n';
+      sandbox.write({
+        'app/main.tf': root(hcp.cloud({ name: 'app' })) + shown('"x"'),
+        'reader/main.tf': reading(hcp.reader('r', '"gone"')),
+      });
+      hcp.addWorkspace('app', { state: stateWith('x') });
+      for (const command of ['init --quiet', 'add .', '-c user.name=T -c user.email=t@example.com commit -qm HCP'])
+        await sandbox.must('git', command.split(' '));
+      sandbox.write({ 'app/main.tf': root('backend "local" {}') + shown('"x"'), 'reader/main.tf': reading(local) });
+      for (const path of ['app', 'reader'])
+        sandbox.write({ [`${path}/terraform.tfstate`]: JSON.stringify(stateWith('x')) });
+      const [app] = (await sandbox.json(['verify', '--base', 'HEAD'])).deployments.filter(
+        ({ workspace }) => workspace === 'app',
+      );
+      assert.deepEqual([app.result, app.claim], ['identical', 'empty-plan']);
+      assert.match(app.notes[0], /its state has left/);
+      assert.ok(hcp.requests.some(({ path }) => path.endsWith('/gone')));
+    },
+  );
 
   inFull('plans a Terragrunt unit, a tfe_outputs reader and a provider from a private registry', async function () {
     sandbox.install(this, 'terragrunt');
     await offerTfeProvider(this, sandbox);
     // A host with a token is relayed too, and this one gives its downloads relative addresses.
-    const registry = await Registry.start({ key: readFileSync(join(sandbox.root, 'tls.key')), cert: readFileSync(sandbox.env.SSL_CERT_FILE) });
+    const registry = await Registry.start({
+      key: readFileSync(join(sandbox.root, 'tls.key')),
+      cert: readFileSync(sandbox.env.SSL_CERT_FILE),
+    });
     const host = new URL(registry.url).host;
-    await registry.addProvider('acme/null', '3.2.4', { hosts: [host], binary: needProgram(this, 'terraform-provider-null') });
+    await registry.addProvider('acme/null', '3.2.4', {
+      hosts: [host],
+      binary: needProgram(this, 'terraform-provider-null'),
+    });
     registry.routes.set('/.well-known/terraform.json', { 'providers.v1': `/${host}/providers/` });
     for (const reply of registry.routes.values()) reply.download_url &&= reply.download_url.replace(registry.url, '');
     sandbox.cliConfig += `credentials "${host}" {\n  token = "for-the-registry"\n}\n`;

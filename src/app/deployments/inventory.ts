@@ -29,7 +29,11 @@ export function explanationOf(failure: string): Pick<DeploymentResult, 'reason' 
 }
 
 /** What HCP lists is shown in place of what the files say. It adds no dependency, so that a scan numbers waves alike. */
-export function inventoryOf(estate: Estate, settings: Settings, hosted: readonly HostedDeployment[] = []): Pick<Result, 'deployments' | 'dependencies'> {
+export function inventoryOf(
+  estate: Estate,
+  settings: Settings,
+  hosted: readonly HostedDeployment[] = [],
+): Pick<Result, 'deployments' | 'dependencies'> {
   const deployments = deploymentsOf(estate, settings);
   const edges = stateReadsOf(estate, deployments).flatMap(({ reader, resolution, producers, address }) =>
     resolution === 'resolved'
@@ -43,7 +47,10 @@ export function inventoryOf(estate: Estate, settings: Settings, hosted: readonly
     (a, b) => compareText(a.from, b.from) || compareText(a.to, b.to),
   );
   const listed = new Set(hosted.map(({ deployment }) => deployment.workspace));
-  const shown = [...deployments.filter(({ workspace }) => !listed.has(workspace)), ...hosted.map((each) => each.deployment)];
+  const shown = [
+    ...deployments.filter(({ workspace }) => !listed.has(workspace)),
+    ...hosted.map((each) => each.deployment),
+  ];
   if (hosted.length > 0) shown.sort((a, b) => compareText(a.workspace, b.workspace));
   return { deployments: shown.map(deploymentResult), dependencies };
 }

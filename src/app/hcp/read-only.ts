@@ -64,7 +64,12 @@ class Relays {
   async configFor({ hcp }: Deployment, { engine, files }: SessionRequest): Promise<string | undefined> {
     const { estate, invocation } = this.opened;
     const given = ['TF_CLOUD_HOSTNAME', 'TFE_HOSTNAME'].flatMap((name) => hostOf(invocation.env[name] ?? '') ?? []);
-    const named = [...hostsOnDisk(estate), ...(files ? hostsInReplacements(files) : []), ...given, ...(hcp ? [hcp.host] : [])];
+    const named = [
+      ...hostsOnDisk(estate),
+      ...(files ? hostsInReplacements(files) : []),
+      ...given,
+      ...(hcp ? [hcp.host] : []),
+    ];
     let config: CliConfig;
     try {
       config = remember(this.configs, engine, () => readCliConfig(invocation.env, engine));
@@ -76,10 +81,15 @@ class Relays {
     // An engine needs a token to create anything, so relaying the hosts that have one covers a computed host name.
     // Where no file uses HCP, only a downloaded module could, and other hosts than HashiCorp's are taken for registries.
     const withToken = [...config.tokens.keys(), ...(config.credentialsHelper ? [DEFAULT_HOST] : [])];
-    const hosts = sortedUnique([...named, ...withToken.filter((host) => named.length > 0 || HASHICORP_HOST.test(host))]);
+    const hosts = sortedUnique([
+      ...named,
+      ...withToken.filter((host) => named.length > 0 || HASHICORP_HOST.test(host)),
+    ]);
     if (hosts.length === 0) return undefined;
     const name = `${this.written.size}.tfrc`;
-    return remember(this.written, JSON.stringify([engine, hcp?.host, hosts]), () => this.write(name, config, hosts, hcp?.host));
+    return remember(this.written, JSON.stringify([engine, hcp?.host, hosts]), () =>
+      this.write(name, config, hosts, hcp?.host),
+    );
   }
 
   async close(): Promise<void> {

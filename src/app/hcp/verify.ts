@@ -69,8 +69,15 @@ export async function copyOfHcpState(
 }
 
 /** Both plans are made on one copy, so they cannot show that the new files would reach another state. */
-function namesSameWorkspace({ estate, invocation }: OpenedEstate, deployment: Deployment, comparison: Comparison): boolean {
-  const after = { ...comparison.newRevisionOf(deployment.workspace), deployment: comparison.afterOf?.(deployment) ?? deployment };
+function namesSameWorkspace(
+  { estate, invocation }: OpenedEstate,
+  deployment: Deployment,
+  comparison: Comparison,
+): boolean {
+  const after = {
+    ...comparison.newRevisionOf(deployment.workspace),
+    deployment: comparison.afterOf?.(deployment) ?? deployment,
+  };
   const workspace = estate.workspaces.find(({ path }) => path === deployment.workspace);
   const [old, now] = [{ estate, deployment }, after].map(
     (side) => workspace && valueOf(selectorOf(side.estate, workspace, side.deployment, invocation.env)),
@@ -92,7 +99,8 @@ export async function verifyHosted(
   compare: (open: OpenSession) => Promise<DeploymentResult>,
 ): Promise<DeploymentResult> {
   const given = parsePlanArguments(comparison.engineArguments ?? []).variables;
-  const obstacle = deployment.doubt?.reason ?? (namesSameWorkspace(opened, deployment, comparison) ? undefined : ELSEWHERE);
+  const obstacle =
+    deployment.doubt?.reason ?? (namesSameWorkspace(opened, deployment, comparison) ? undefined : ELSEWHERE);
   const copy =
     obstacle === undefined
       ? await withHcp(opened, SILENT, (hcp) => copyOfHcpState(opened, hcp, deployment, workspace, given))

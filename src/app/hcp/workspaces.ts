@@ -135,7 +135,8 @@ export class HcpEstate {
       // While a block's own states are not known, any linked workspace may be one of them.
       const linked = all.some(({ hcp }) => hcp.kind === 'unknown') ? found([]) : await this.linkedTo(workspace);
       const [first] = knownDeployments(this.opened).get(workspace.path) ?? [];
-      if (first && all.length === 0 && linked.kind !== 'found') all.push({ deployment: first, selectedBy: 'vcs', hcp: linked });
+      if (first && all.length === 0 && linked.kind !== 'found')
+        all.push({ deployment: first, selectedBy: 'vcs', hcp: linked });
       for (const each of valueOf(linked) ?? []) {
         if (!first || all.some(({ hcp }) => valueOf(hcp)?.id === each.id)) continue;
         const bare = { backendConfig: [], varFiles: [], variables: [], openVariables: undefined, doubt: undefined };

@@ -124,9 +124,7 @@ export async function compareDeployments(
       async (deployment, open) => {
         // A hosted deployment is always planned afresh: no record would notice a change of HCP's variables.
         const result = await (deployment.hcp
-          ? verifyHosted(opened, deployment, deployment.hcp, comparison, open, (onCopy) =>
-              prove(deployment, onCopy),
-            )
+          ? verifyHosted(opened, deployment, deployment.hcp, comparison, open, (onCopy) => prove(deployment, onCopy))
           : proofs
             ? proofs.resultOf(deployment, deployments, open, (listener) => prove(deployment, open, listener))
             : prove(deployment, open));

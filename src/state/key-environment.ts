@@ -55,23 +55,25 @@ function tuned(key: KeyProviderValues, tuning: ProviderSettings): KeyProviderVal
   return key.type === 'pbkdf2' ? { ...key, settings: { ...key.settings, ...tuning } } : key;
 }
 
-/** What a runner is given: all that the code leaves out, and no more. */
+/** The engine derives a key to write with even where it only reads. Reading follows the state's own record. */
+const CHEAPEST = { iterations: LEAST_ITERATIONS, hash_function: 'sha256' };
+
+/** What a runner is given: all that the code leaves out, and no more. `onlyReading` are keys that will encrypt nothing. */
 export function deliveredEnvironment(
   keys: readonly KeyProviderValues[],
   iterations: number | undefined,
   rest = {},
+  onlyReading: readonly KeyProviderValues[] = [],
 ): Environment {
+  const chosen: ProviderSettings = iterations ? { iterations } : {};
   const providers = keys.map((key) =>
-    tuned(key.declared ? { ...key, settings: {} } : key, iterations ? { iterations } : {}),
+    tuned(key.declared ? { ...key, settings: {} } : key, onlyReading.includes(key) ? CHEAPEST : chosen),
   );
   return { ...encryptionValue(providers, rest), ...variablesOf(keys) };
 }
 
-/**
- * For runs that write nothing. Our settings win over the code's, so the key that is tested is the one that we hold.
- * The engine derives a key to write with even so; the cheapest one will do, since reading follows the state's own record.
- */
+/** For runs that write nothing. Our settings win over the code's, so the key that is tested is the one that we hold. */
 export function readingEnvironment(keys: readonly KeyProviderValues[], rest = {}): Environment {
-  const providers = keys.map((key) => tuned(key, { iterations: LEAST_ITERATIONS, hash_function: 'sha256' }));
+  const providers = keys.map((key) => tuned(key, CHEAPEST));
   return { ...encryptionValue(providers, rest), ...variablesOf(keys) };
 }

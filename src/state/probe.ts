@@ -27,9 +27,10 @@ export async function probeWithMethod(
   session: Session,
   keys: readonly KeyProviderValues[],
   method: string,
+  rest = {},
 ): Promise<ProbeResult> {
   const probed = probeResultOf(
-    await pullOutline(session, readingEnvironment(keys, { state: { method, fallback: { method } } })),
+    await pullOutline(session, readingEnvironment(keys, { ...rest, state: { method, fallback: { method } } })),
   );
   // From 1.10 on the fallback is set up only once the method has failed to decrypt, and is then found to repeat it.
   return probed.kind === 'unknown' && /Duplicate\s+metadata\s+key/.test(probed.reason) ? { kind: 'other-key' } : probed;

@@ -253,15 +253,18 @@ describe('a key that its own state manages', () => {
 
   it('looks for a key id in a local state, and cannot rule it out for a remote one', async () => {
     const key = 'resource "aws_kms_key" "k" {}\n';
-    const state = (id) => JSON.stringify({ resources: [{ instances: [{ attributes: { key_id: id } }] }] }, null, 2);
+    const state = (id, indent = 2) => JSON.stringify({ resources: [{ instances: [{ attributes: { key_id: id } }] }] }, null, indent);
     const files = {
       'own/main.tf': key + LOCAL,
       'own/terraform.tfstate': state('1234abcd'),
+      'compact/main.tf': key + LOCAL,
+      'compact/terraform.tfstate': state('1234abcd', 0),
       'other/main.tf': key + LOCAL,
       'other/terraform.tfstate': state('5678'),
       'remote/main.tf': key + s3('remote'),
     };
     assert.deepEqual(found(await dryRun(files, '--dry-run', 'aws-kms:eu-west-1/1234abcd'), 'key-in-own-state'), [
+      'warning compact/main.tf:1 compact',
       'warning own/main.tf:1 own',
       'warning remote/main.tf:1 remote',
     ]);

@@ -17,6 +17,7 @@ import { requireEngine } from '../../engine/programs.js';
 import { pullOutline } from '../../engine/pulled-state.js';
 import type { EngineRunner, OpenSession } from '../../engine/runner.js';
 import type { ResolvedBackend, Session } from '../../engine/session.js';
+import type { StateOutline } from '../../engine/state-outline.js';
 import { deploymentsOf, distinctStates } from '../../estate/deployments/discover.js';
 import { fingerprintOf, probeResultOf, probeWithMethod, type ProbeResult } from '../../state/probe.js';
 import { providersIn } from '../../state/terraform-addresses.js';
@@ -54,24 +55,44 @@ export async function probeStates(
       const probes = await runner.each(
         states,
         ({ deployment }) => nameOfState(deployment),
-        ({ deployment, access }, open) => probeState(operation, access, deployment, open),
+        (state, open) => probeState(operation, state, open),
       );
       return probes.filter(({ result }, at) => result !== 'absent' || !states[at]?.unlisted);
     }),
   );
 }
 
+type SessionProbe = Omit<StateProbe, 'deployment'>;
+
+interface ListedState {
+  readonly access: StateAccess;
+  readonly deployment: Deployment;
+  readonly unlisted: boolean;
+  /** From the session that listed its backend, if that was the very session that it needs. */
+  readonly probed: SessionProbe | undefined;
+}
+
+function sessionKeyOf(deployment: Deployment): string {
+  return JSON.stringify([stateKeyOf(deployment), deployment.varFiles, deployment.variables]);
+}
+
 async function statesOf(
-  { opened }: EncryptOperation,
+  operation: EncryptOperation,
   runner: EngineRunner,
   accesses: readonly StateAccess[],
-): Promise<{ access: StateAccess; deployment: Deployment; unlisted: boolean }[]> {
-  const requests = new Map(accesses.map(({ config, request }) => [config.workspace.path, request]));
+): Promise<ListedState[]> {
+  const byPath = new Map(accesses.map((access) => [access.config.workspace.path, access]));
+  const probed = new Map<string, SessionProbe>();
   const deployments = await listDeployments(
-    opened,
+    operation.opened,
     runner,
-    [...requests.keys()],
-    (path) => requests.get(path) ?? { engine: 'tofu' },
+    [...byPath.keys()],
+    (path) => byPath.get(path)?.request ?? { engine: 'tofu' },
+    undefined,
+    async (session) => {
+      const access = byPath.get(session.deployment.workspace);
+      if (access) probed.set(sessionKeyOf(session.deployment), await probeIn(operation, access, session));
+    },
   );
   const statesIn = groupBy(distinctStates(deployments), ({ workspace }) => workspace);
   return accesses.flatMap((access) => {
@@ -85,14 +106,29 @@ async function statesOf(
       access,
       deployment,
       unlisted: defaults.includes(deployment),
+      probed: deployment.doubt?.about === 'backend' ? undefined : probed.get(sessionKeyOf(deployment)),
     }));
   });
 }
 
-async function probeState(
+async function probeIn(
   { opened, options }: EncryptOperation,
   access: StateAccess,
-  deployment: Deployment,
+  session: Session,
+): Promise<SessionProbe> {
+  const { deployment, backend, localStateFile } = session;
+  const { state, ...form } = await storedFormIn(access, session);
+  const isPending = recordOf(opened.snapshot.root, deployment)?.pending;
+  const isWanted = isPending || backendType(backend.type).sizeLimit !== undefined || options.listProviders;
+  const content = isWanted ? (state ?? valueOf(await pullOutline(session))) : undefined;
+  const fingerprint = content && isPending ? fingerprintOf(content) : undefined;
+  const providers = content && providersIn(content);
+  return { ...form, backend, localStateFile, fingerprint, plaintextBytes: content?.size, providers };
+}
+
+async function probeState(
+  operation: EncryptOperation,
+  { access, deployment, probed }: ListedState,
   open: OpenSession,
 ): Promise<StateProbe> {
   const { workspace } = access.config;
@@ -102,17 +138,10 @@ async function probeState(
       result: 'unknown',
       reason: `The ${workspace.backend ?? ''} backend cannot be encrypted, so it is not probed.`,
     };
-  const record = recordOf(opened.snapshot.root, deployment);
-  const looked = await open(deployment, access.request, async (session) => {
-    const { backend, localStateFile } = session;
-    const isLimited = backendType(backend.type).sizeLimit !== undefined;
-    const content =
-      record?.pending || isLimited || options.listProviders ? valueOf(await pullOutline(session)) : undefined;
-    const fingerprint = content && record?.pending ? fingerprintOf(content) : undefined;
-    const plaintextBytes = content?.size;
-    const measured = { fingerprint, plaintextBytes, providers: content && providersIn(content) };
-    return found({ ...(await storedFormIn(access, session)), backend, localStateFile, ...measured });
-  });
+  const record = recordOf(operation.opened.snapshot.root, deployment);
+  const looked = probed
+    ? found(probed)
+    : await open(deployment, access.request, async (session) => found(await probeIn(operation, access, session)));
   // `init` opens the default state, and Terragrunt those of a unit's dependencies, so its complaint may be about another.
   const isOwn = deployment.cliWorkspace === DEFAULT_CLI_WORKSPACE && !workspace.dependsOn?.length;
   const probe: StateProbe =
@@ -136,7 +165,7 @@ function signOfLoss({ localStateFile }: StateProbe, record: BackupRecord | undef
   );
 }
 
-async function storedFormIn(access: StateAccess, session: Session): Promise<StoredForm> {
+async function storedFormIn(access: StateAccess, session: Session): Promise<StoredForm & { state?: StateOutline }> {
   const { config, expected, resolvedKeys } = access;
   const methods = (config.encryption?.state?.chain ?? []).filter(({ key }) => key);
   if (methods.length === 0) {
@@ -144,7 +173,7 @@ async function storedFormIn(access: StateAccess, session: Session): Promise<Stor
       return { result: 'unknown', reason: 'The code does not say plainly which method and key encrypt the state.' };
     }
     const pulled = probeResultOf(await pullOutline(session));
-    return pulled.kind === 'opened' ? { result: 'plaintext' } : storedFormOf(access, pulled);
+    return pulled.kind === 'opened' ? { result: 'plaintext', state: pulled.state } : storedFormOf(access, pulled);
   }
   for (const { address = '', key } of methods.toSorted(
     (a, b) => Number(b.key === expected) - Number(a.key === expected),
@@ -152,10 +181,11 @@ async function storedFormIn(access: StateAccess, session: Session): Promise<Stor
     const probed = await probeWithMethod(session, resolvedKeys, address);
     if (probed.kind === 'other-key') continue;
     if (probed.kind !== 'opened') return storedFormOf(access, probed);
-    if (key === expected) return { result: 'encrypted', key };
+    if (key === expected) return { result: 'encrypted', key, state: probed.state };
     return {
       result: 'other-key',
       key,
+      state: probed.state,
       reason: `It is under the key "${key?.name ?? ''}", not "${expected?.name ?? ''}".`,
     };
   }

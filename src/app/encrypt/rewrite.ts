@@ -8,9 +8,9 @@ import { pullOutline, pullStored } from '../../engine/pulled-state.js';
 import type { Session } from '../../engine/session.js';
 import type { StateOutline } from '../../engine/state-outline.js';
 import { wavesOf } from '../../plan/waves.js';
-import { deliveredEnvironment } from '../../state/key-environment.js';
+import { deliveredEnvironment, type KeyProviderValues } from '../../state/key-environment.js';
 import { fingerprintOf, probeResultOf, probeWithMethod, withNextSerial, type ProbeResult } from '../../state/probe.js';
-import { encrypts, keysOf } from '../../steps/encryption/read-block.js';
+import { encrypts, isUnencrypted, keysOf } from '../../steps/encryption/read-block.js';
 import { stateReadersOf } from '../../steps/encryption/state-readers.js';
 import { withEngines } from '../deployments/engines.js';
 import { backUp, originalOf, saveRecord } from './backups.js';
@@ -82,6 +82,28 @@ function untouched(reason: string): Fact<RewriteOutcome> {
   return found({ backup: undefined, reason });
 }
 
+/**
+ * Each time it starts, the engine derives a key for saved plans and one for data sources, besides the state's. A `state`
+ * command uses neither, so they are turned off once the first pull has loaded the configuration as it is written.
+ */
+function withoutOtherKeys({ config: { encryption } }: StateAccess): object {
+  const unused = { method: 'method.unencrypted.tofu_migrate_unused' };
+  // Enforcement cannot be lifted, and a block that has an unencrypted fallback is not enforced.
+  const targets = {
+    ...(encryption?.plan?.chain.some(isUnencrypted) && { plan: unused }),
+    ...(encryption?.readers && { remote_state_data_sources: { default: unused } }),
+  };
+  return Object.keys(targets).length > 0 ? { method: { unencrypted: { tofu_migrate_unused: {} } }, ...targets } : {};
+}
+
+/** None beside a key whose block is in the code, since that may be chained to any other. */
+function keysOnlyReading(access: StateAccess): readonly KeyProviderValues[] {
+  const [writing] = access.config.encryption?.state?.chain ?? [];
+  if (writing && isUnencrypted(writing)) return access.resolvedKeys;
+  const own = resolvedKeyOf(access, writing?.key);
+  return own && !own.key.block ? access.resolvedKeys.filter((key) => key !== own) : [];
+}
+
 async function rewrite(
   operation: EncryptOperation,
   access: StateAccess,
@@ -96,7 +118,7 @@ async function rewrite(
     return untouched(`It was left as it is, because ${resolved?.missing ?? 'no key is configured'}.`);
   const seal = sealOf(operation, access, resolved);
   const push = ['state', 'push', `-lock-timeout=${options.lockTimeout ?? LOCK_TIMEOUT_SECONDS}s`, '-'];
-  const env = deliveredEnvironment(access.resolvedKeys, options.iterations);
+  const env = deliveredEnvironment(access.resolvedKeys, options.iterations, withoutOtherKeys(access), keysOnlyReading(access));
 
   for (let attempt = 1; ; attempt++) {
     const before = await pullStored(session);
@@ -107,7 +129,7 @@ async function rewrite(
       return untouched(`It was left as it is, because there is no backup of it.${hint}\n${backup.reason}`);
     }
     const { record, dropped } = backup.value;
-    // Our own environment here is the one that runners get, so what is written is what they can read.
+    // The state's key is delivered as runners get it, so what is written is what they can read.
     const pushed = await session.run(push, { env, input: withNextSerial(before.value) });
     if (!pushed.ok && OVERTAKEN.test(pushed.stderr) && attempt < ATTEMPTS) continue;
     // Whoever holds the lock may be halfway through a write of their own.
@@ -138,9 +160,10 @@ async function rewrite(
 }
 
 /** `opened` only if it is stored in the form that the first method writes. */
-async function storedAsWanted({ config, resolvedKeys }: StateAccess, session: Session): Promise<ProbeResult> {
-  const methodChain = config.encryption?.state;
-  const probed = await probeWithMethod(session, resolvedKeys, methodChain?.chain.find(({ key }) => key)?.address ?? '');
+async function storedAsWanted(access: StateAccess, session: Session): Promise<ProbeResult> {
+  const methodChain = access.config.encryption?.state;
+  const method = methodChain?.chain.find(({ key }) => key)?.address ?? '';
+  const probed = await probeWithMethod(session, access.resolvedKeys, method, withoutOtherKeys(access));
   if (encrypts(methodChain)) return probed;
   if (probed.kind === 'plaintext') return probeResultOf(await pullOutline(session));
   return probed.kind === 'opened' ? { kind: 'other-key' } : probed;

@@ -307,7 +307,7 @@ function keysManagedByTheirStates(
       type === 'local' && file && !leavesEstate(file) ? valueOf(estate.tree.read(file))?.text : undefined,
     );
     const holdsId = stored.every((text) => text?.includes('"resources"'))
-      ? stored.some((text) => wanted.id && text?.includes(`"key_id": "${wanted.id}"`))
+      ? stored.some((text) => wanted.id && [' ', ''].some((gap) => text?.includes(`"key_id":${gap}"${wanted.id}"`)))
       : undefined;
     const resources = modulesRunBy(estate, encryptionConfigOf(estate, workspace).module).flatMap(resourcesIn);
     return resources.flatMap(({ path: file, block }) => {

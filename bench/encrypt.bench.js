@@ -45,7 +45,8 @@ async function loop(env, ...commands) {
   const lane = async (_, index) => {
     const own = { ...env, TF_PLUGIN_CACHE_DIR: join(caches, `${index}`) };
     mkdirSync(own.TF_PLUGIN_CACHE_DIR);
-    for (let cwd; (cwd = waiting.shift());) for (const args of commands) await sandbox.must('tofu', args, { cwd, env: own });
+    for (let cwd; (cwd = waiting.shift());)
+      for (const args of commands) await sandbox.must('tofu', args, { cwd, env: own });
   };
   await Promise.all(Array.from({ length: LANES }, lane));
 }
@@ -57,7 +58,10 @@ async function measure(work, encrypted = true) {
   for (const path of paths) assert.equal(isEncrypted(stateOf(path)), encrypted, path);
   const started = readFileSync(calls, 'utf8').match(/^(state |workspace )?\w+/gm);
   const starts = [...groupBy(started, (command) => command)].map(([command, { length }]) => `${length} ${command}`);
-  return { seconds, starts: `${(started.length / workspaces).toFixed(1)} starts for each state (${starts.join(', ')})` };
+  return {
+    seconds,
+    starts: `${(started.length / workspaces).toFixed(1)} starts for each state (${starts.join(', ')})`,
+  };
 }
 
 function ours(words, form = 'encrypted') {
@@ -87,7 +91,9 @@ try {
   const [loops, enables] = [[], []];
   for (let run = 0; run < runs; run++) {
     reset();
-    loops.push(await measure(() => loop({ TF_ENCRYPTION: BY_HAND }, ['init'], ['apply', '-refresh-only', '-auto-approve'])));
+    loops.push(
+      await measure(() => loop({ TF_ENCRYPTION: BY_HAND }, ['init'], ['apply', '-refresh-only', '-auto-approve'])),
+    );
     reset();
     enables.push(await ours('enable --key env:KEY'));
   }

@@ -39,7 +39,7 @@ function* stateText() {
   yield '],"check_results":null}\n';
 }
 
-const sandbox = await Sandbox.create({ 'main.tf': '', '.opentofu-version': '1.11.5\n' });
+const sandbox = await Sandbox.create({ 'main.tf': '' });
 try {
   sandbox.install(undefined, 'tofu');
   sandbox.env.KEY = 'a-passphrase-for-the-benchmark';
@@ -51,7 +51,7 @@ try {
   const ours = await measureCli(sandbox, ['encrypt', 'enable', '--key', 'env:KEY', '--yes']);
   assert.ok(envelopeOf(state), 'the state is not encrypted');
 
-  // The engine alone says what each file holds, from the first output on.
+  // The engine alone says what each file holds, from the lineage on.
   const { env } = await sandbox.json(['encrypt', 'env']);
   const shell = async (script) => (await sandbox.must('bash', ['-o', 'pipefail', '-c', script], { env })).stdout;
   const contentOf = (file) => shell(`cp ${file} ${STATE}; tofu state pull | cut -d, -f4- | cksum`);

@@ -11,6 +11,7 @@ import { discoverEstate } from '../estate/discover.js';
 import type { Estate } from '../estate/estate.js';
 import { withFleet, type FleetView } from '../estate/fleet.js';
 import { AUTOMATION_READERS } from '../steps/pipelines/systems/index.js';
+import type { FileSystem } from '../tree/file-system.js';
 import { estateRoot, Snapshot } from '../tree/snapshot.js';
 import type { Tree } from '../tree/tree.js';
 import { noticeOnce } from '../ui/terminal.js';
@@ -25,6 +26,8 @@ export interface Invocation {
   readonly env: NodeJS.ProcessEnv;
   /** What is known of the other estates that the command was given. */
   readonly fleet?: FleetView;
+  /** By default the disk. */
+  readonly fileSystem?: FileSystem;
 }
 
 /** How a result of several estates names this one. */
@@ -57,7 +60,7 @@ export async function settingsOf(
 /** Reads the tree and the settings, and discovers the estate. It may turn out to be empty. */
 export async function readEstate(
   invocation: Invocation,
-  snapshot = new Snapshot(estateRoot(invocation.path)),
+  snapshot = new Snapshot(estateRoot(invocation.path), false, invocation.fileSystem),
 ): Promise<OpenedEstate> {
   const { path, programs, env } = invocation;
   if (snapshot.repositories.length > 0) {

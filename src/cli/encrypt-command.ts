@@ -3,10 +3,12 @@ import { Args, Flags, type Interfaces } from '@oclif/core';
 import type { PreparedChange } from '../app/encrypt/change-states.js';
 import { withOperation, type EncryptOperation, type EncryptOptions } from '../app/encrypt/operation.js';
 import { recover } from '../app/encrypt/recovery.js';
-import { openEstate, type OpenedEstate } from '../app/open-estate.js';
+import { openEstate, type Invocation, type OpenedEstate } from '../app/open-estate.js';
 import { Refusal } from '../core/errors.js';
+import { MAX_FILE_BYTES } from '../core/limits.js';
 import { hasTroubleWithStates, renderEncryption, type EncryptionResult } from '../report/encryption.js';
 import { LEAST_ITERATIONS } from '../state/key-environment.js';
+import { DISK, type FileSystem } from '../tree/file-system.js';
 import { withProgress } from '../ui/progress.js';
 import { Cancelled, secretInput } from '../ui/prompts.js';
 import { requireTerminal } from '../ui/terminal.js';
@@ -78,6 +80,12 @@ function optionsOf(flags: EncryptFlags): EncryptOptions {
   };
 }
 
+/** A snapshot holds whole files. A larger local state is left to the engine, which probes it as it does a remote one. */
+const WITHOUT_LARGE_STATES: FileSystem = {
+  ...DISK,
+  read: (path, limit) => DISK.read(path, Math.min(limit, MAX_FILE_BYTES)),
+};
+
 export abstract class EncryptCommand extends BaseCommand {
   protected async operate<T>(
     path: string,
@@ -97,15 +105,19 @@ export abstract class EncryptCommand extends BaseCommand {
     const list = flags['from-file'];
     const listed = list === undefined ? [] : (await import('../app/batch/batch.js')).estatesListedIn(list);
     const given = [...new Map([...paths.map(String), ...listed].map((path) => [resolve(path), path])).values()];
+    const invocationAt = (path: string): Invocation => ({
+      ...invocationOf(path, flags),
+      fileSystem: WITHOUT_LARGE_STATES,
+    });
     if (given.length <= 1) {
-      const opened = await openEstate(invocationOf(given[0] ?? '.', flags));
+      const opened = await openEstate(invocationAt(given[0] ?? '.'));
       this.print(await this.changeEstate(opened, flags, prepare, agrees), flags);
       return;
     }
     const { encryptEach, mergeEncryption } = await import('../app/fleet/encrypt.js');
     const done: EncryptionResult[] = [];
     try {
-      const all = given.map((path) => invocationOf(path, flags));
+      const all = given.map(invocationAt);
       for await (const { opened, withReaders } of encryptEach(all))
         done.push(
           await this.changeEstate(opened, flags, async (each) => withReaders(each, await prepare(each)), agrees),

@@ -32,9 +32,12 @@ export interface Seal {
 const STATE_FILE = 'terraform.tfstate';
 const TIMEOUT_MILLISECONDS = 600_000;
 
-function underKey({ type, name }: KeyProviderValues): object {
+function underKey({ type, name }: KeyProviderValues, overPlaintext = false): object {
   const method = { aes_gcm: { copy: { keys: `\${key_provider.${type}.${name}}` } } };
-  return { method, state: { method: 'method.aes_gcm.copy', enforced: true } };
+  const state = { method: 'method.aes_gcm.copy' };
+  if (!overPlaintext) return { method, state: { ...state, enforced: true } };
+  const fallback = { method: 'method.unencrypted.scratch' };
+  return { method: { ...method, unencrypted: { scratch: {} } }, state: { ...state, fallback } };
 }
 
 type Run = (args: readonly string[], options?: RunOptions) => Promise<ProcessResult>;
@@ -56,7 +59,8 @@ async function inEmptyModule<T>(seal: Seal, parent: string, use: (file: string, 
 }
 
 async function push(seal: Seal, file: string, run: Run, { chunks }: StateText): Promise<Fact<DataKey['meta']>> {
-  const env = deliveredEnvironment([{ ...seal.key, declared: false }], seal.iterations, underKey(seal.key));
+  const configuration = underKey(seal.key, fs.existsSync(file));
+  const env = deliveredEnvironment([{ ...seal.key, declared: false }], seal.iterations, configuration);
   const ran = await run(['state', 'push', '-'], { env, input: chunks });
   if (!ran.ok) return unknown(engineMessage(ran));
   const envelope = fs.existsSync(file) && envelopeOf(file);
@@ -75,10 +79,12 @@ export function unseal(seal: Seal, path: string): Promise<Fact<StateOutline>> {
   });
 }
 
-function scratchState(): StateText {
+function scratchState(serial = 2): StateText {
   const outputs = { test: { value: true, type: 'bool' } };
-  const state = { serial: 1, lineage: 'scratch' };
-  return { ...state, chunks: [Buffer.from(JSON.stringify({ version: 4, ...state, outputs, resources: [] }))] };
+  const state = { serial, lineage: 'scratch' };
+  // OpenTofu 1.9 knows a plaintext state by its terraform_version.
+  const text = JSON.stringify({ version: 4, terraform_version: '1.9.0', ...state, outputs, resources: [] });
+  return { ...state, chunks: [Buffer.from(text)] };
 }
 
 const derivationSchema = lazySchema((z) =>
@@ -97,6 +103,8 @@ const derivationSchema = lazySchema((z) =>
  */
 function deriveKey(seal: Seal, passphrase: string, parent: string): Promise<DataKey | undefined> {
   return inEmptyModule(seal, parent, async (file, run) => {
+    // Where it finds no state to replace, the engine derives the key three times.
+    writeChunks(file, scratchState(1).chunks);
     const meta = await push(seal, file, run, scratchState());
     if (meta.kind !== 'found') return undefined;
     const derivation = parseJsonAs(derivationSchema(), Buffer.from(Object.values(meta.value)[0] ?? '', 'base64'));

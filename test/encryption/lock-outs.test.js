@@ -253,7 +253,8 @@ describe('a key that its own state manages', () => {
 
   it('looks for a key id in a local state, and cannot rule it out for a remote one', async () => {
     const key = 'resource "aws_kms_key" "k" {}\n';
-    const state = (id, indent = 2) => JSON.stringify({ resources: [{ instances: [{ attributes: { key_id: id } }] }] }, null, indent);
+    const state = (id, indent = 2) =>
+      JSON.stringify({ resources: [{ instances: [{ attributes: { key_id: id } }] }] }, null, indent);
     const files = {
       'own/main.tf': key + LOCAL,
       'own/terraform.tfstate': state('1234abcd'),

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { inFull } from '../support/programs.js';
 import { backend, CANARY, CONFIGURATION, isEncrypted, Lifecycle, plainState, refusals, results } from './estate.js';
 
@@ -28,6 +29,8 @@ describe('what the lifecycle takes for proof', () => {
     const { sandbox } = estate;
     sandbox.env.KEY = CANARY;
     await estate.encrypt('enable --key env:KEY --config-only');
+    // The session that lists the backend probes its state too.
+    assert.equal(readFileSync(estate.calls, 'utf8').match(/^init /gm).length, 1);
     const before = sandbox.read(CONFIGURATION);
     const { findings } = await estate.encrypt('finalize');
     assert.match(findings[0].message, /No state was found, so the fallbacks stay/);

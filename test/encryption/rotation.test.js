@@ -87,6 +87,10 @@ describe('rotating a key', () => {
       const second = await checkout();
 
       assert.deepEqual(results(await estate.encrypt(ROTATE)), { app: 'absent', network: 'encrypted' });
+      // Only keys that encrypt nothing are derived the cheap way.
+      const { meta } = JSON.parse(sandbox.read('network/terraform.tfstate'));
+      const [, record] = Object.entries(meta).find(([name]) => name.includes('env_new'));
+      assert.equal(JSON.parse(atob(record)).hash_function, 'sha512');
       await expectToRead(second);
       await estate.encrypt('finalize');
       assert.deepEqual(chainIn(sandbox.read(`network/${CONFIGURATION}`)), ['env_new']);

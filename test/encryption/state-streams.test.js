@@ -8,6 +8,7 @@ import { droppedFields } from '#src/state/dropped-fields.js';
 import { fingerprintOf, withNextSerial } from '#src/state/probe.js';
 import { unseal, writeSealedCopy } from '#src/state/sealed-copy.js';
 import { decrypted, encrypted, envelopeOf, isTruncated } from '#src/state/state-file.js';
+import { inFull } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
 import { CANARY, Lifecycle, SECRET } from './estate.js';
 
@@ -116,24 +117,31 @@ describe('a sealed copy', () => {
     }
   });
 
-  it("opens with the engine, has the engine's own strength, and starts it only for the first state", async function () {
-    const { sandbox, calls } = await Lifecycle.create(this, {});
-    const settings = { passphrase: `${CANARY} u\u0308` };
-    const seal = { tofu: 'tofu', env: sandbox.env, key: { type: 'pbkdf2', name: 'a', settings } };
-    const text = stateWith({ attributes: { id: SECRET.repeat(5000) } });
-    for (const name of ['first', 'second']) {
-      const state = { serial: 3, lineage: 'a', chunks: piecesOf(text, 9999) };
-      assert.equal((await writeSealedCopy(seal, sandbox.path(name), state)).kind, 'found');
-    }
-    assert.equal(readFileSync(calls, 'utf8'), 'state push -\nstate pull\n');
-    assert.notEqual(sandbox.read('first'), sandbox.read('second'));
-    assert.ok(!sandbox.read('second').includes(SECRET));
+  for (const [test, version] of [
+    [it, '1.11.5'],
+    [inFull, '1.9.1'],
+  ])
+    test(`opens with tofu ${version}, has its own strength, and starts it only for the first state`, async function () {
+      const { sandbox, calls } = await Lifecycle.create(this, {}, version);
+      const settings = { passphrase: `${CANARY} u\u0308` };
+      const seal = { tofu: 'tofu', env: sandbox.env, key: { type: 'pbkdf2', name: 'a', settings } };
+      const text = stateWith({ attributes: { id: SECRET.repeat(5000) } });
+      for (const name of ['first', 'second']) {
+        const state = { serial: 3, lineage: 'a', chunks: piecesOf(text, 9999) };
+        assert.equal((await writeSealedCopy(seal, sandbox.path(name), state)).kind, 'found');
+      }
+      assert.equal(readFileSync(calls, 'utf8'), 'state push -\nstate pull\n');
+      assert.notEqual(sandbox.read('first'), sandbox.read('second'));
+      assert.ok(!sandbox.read('second').includes(SECRET));
 
-    const { salt, ...cost } = JSON.parse(atob(envelopeOf(sandbox.path('second')).meta['key_provider.pbkdf2.a']));
-    assert.deepEqual([atob(salt).length, cost], [32, { iterations: 600_000, hash_function: 'sha512', key_length: 32 }]);
-    const { outputs, resources, lineage } = (await unseal(seal, sandbox.path('second'))).value;
-    assert.deepEqual([outputs, resources.map(({ name }) => name), lineage], [{}, ['a'], 'a']);
-  });
+      const { salt, ...cost } = JSON.parse(atob(envelopeOf(sandbox.path('second')).meta['key_provider.pbkdf2.a']));
+      assert.deepEqual(
+        [atob(salt).length, cost],
+        [32, { iterations: 600_000, hash_function: 'sha512', key_length: 32 }],
+      );
+      const { outputs, resources, lineage } = (await unseal(seal, sandbox.path('second'))).value;
+      assert.deepEqual([outputs, resources.map(({ name }) => name), lineage], [{}, ['a'], 'a']);
+    });
 
   it('is left to the engine if that does not open what we encrypt', async function () {
     const estate = await Lifecycle.create(this, {});

@@ -127,7 +127,8 @@ function pathOf(root: string, file: string): string {
 /** The engine encrypts nothing but states, so a file's very bytes go in as the one output of a state. */
 function stateHolding(path: string, { lineage }: PulledState): StateText {
   function* chunks(): Generator<Buffer> {
-    yield Buffer.from(`{"version":4,"serial":1,"lineage":${JSON.stringify(lineage)},"outputs":{"original":{"value":"`);
+    const head = JSON.stringify({ version: 4, terraform_version: '1.9.0', serial: 1, lineage }).slice(0, -1);
+    yield Buffer.from(`${head},"outputs":{"original":{"value":"`);
     for (const text of base64Of(chunksOf(path))) yield Buffer.from(text);
     yield Buffer.from('","type":"string","sensitive":true}},"resources":[],"check_results":null}');
   }

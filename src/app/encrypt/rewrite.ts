@@ -118,7 +118,12 @@ async function rewrite(
     return untouched(`It was left as it is, because ${resolved?.missing ?? 'no key is configured'}.`);
   const seal = sealOf(operation, access, resolved);
   const push = ['state', 'push', `-lock-timeout=${options.lockTimeout ?? LOCK_TIMEOUT_SECONDS}s`, '-'];
-  const env = deliveredEnvironment(access.resolvedKeys, options.iterations, withoutOtherKeys(access), keysOnlyReading(access));
+  const env = deliveredEnvironment(
+    access.resolvedKeys,
+    options.iterations,
+    withoutOtherKeys(access),
+    keysOnlyReading(access),
+  );
 
   for (let attempt = 1; ; attempt++) {
     const before = await pullStored(session);

@@ -1,6 +1,8 @@
 import { Flags } from '@oclif/core';
+import { strandedLocks } from '../src/app/move-state/records.js';
 import { openEstate, readEstate } from '../src/app/open-estate.js';
 import { decrypt } from '../src/app/rollback/decrypt.js';
+import { unlockSources } from '../src/app/rollback/moved-states.js';
 import {
   applyRollback,
   finishWayBack,
@@ -13,8 +15,10 @@ import { BaseCommand } from '../src/cli/base-command.js';
 import { rewritingFlags } from '../src/cli/encrypt-command.js';
 import { dryRunFlag, engineFlags, invocationOf, keyFlags, pathArgument, selectionFlags } from '../src/cli/flags.js';
 import { jsonText, outFlag, styleFor, styleOf, writeOutput } from '../src/cli/output.js';
+import { listOf } from '../src/core/prose.js';
 import { withInterruptsHeld } from '../src/engine/interrupts.js';
 import { hasTroubleWithStates, renderEncryption } from '../src/report/encryption.js';
+import { printable } from '../src/report/printable.js';
 import { renderRollback, renderRuns, type RollbackResult } from '../src/report/rollback.js';
 import { estateRoot } from '../src/tree/snapshot.js';
 import { withProgress } from '../src/ui/progress.js';
@@ -61,7 +65,7 @@ export default class Rollback extends BaseCommand {
     const style = styleFor(flags);
     const print = (result: RollbackResult, text = renderRollback(result, style)): void => {
       writeOutput(flags.json ? jsonText(result) : text, flags, result.applied ? result.run : undefined);
-      if (isStopped(result.deployments)) process.exitCode = 1;
+      if (isStopped(result.deployments) || result.leftLocked) process.exitCode = 1;
     };
     if (flags.list) {
       const result = rollbackResult(opened, { states: [] });
@@ -72,6 +76,26 @@ export default class Rollback extends BaseCommand {
     if (finished !== undefined) {
       const result = { ...rollbackResult(opened, { states: [] }), run: finished, applied: true };
       print(result, `Finished run ${finished}, a rollback that was interrupted.\n`);
+      return;
+    }
+
+    // Going on would undo an earlier run, which is not what someone means whose move or rollback was cut short.
+    const stranded = flags.run === undefined && flags.base === undefined ? strandedLocks(opened.snapshot.root) : [];
+    if (stranded.length > 0) {
+      const names = listOf(stranded.map(({ from }) => from.address));
+      const result = rollbackResult(opened, { states: [] });
+      const cause = 'A move or its rollback was cut short.';
+      if (flags['dry-run']) {
+        const note = `${cause} This would unlock ${names}, and change no file.`;
+        print({ ...result, notes: [note] }, `${printable(note)}\n`);
+        return;
+      }
+      if (!flags.yes) requireTerminal();
+      if (!flags.yes && !(await confirm(`${cause} Unlock ${names}?`))) throw new Cancelled();
+      const { unlocked, failures } = await withProgress('Unlocking', (progress) => unlockSources(opened, progress));
+      const note = `${cause} ${unlocked.length > 0 ? `Unlocked ${listOf(unlocked)}` : 'Nothing was unlocked'}, and no file was changed.`;
+      const leftLocked = failures.length > 0 ? failures : undefined;
+      print({ ...result, applied: true, notes: [note], leftLocked }, `${printable([note, ...failures].join('\n'))}\n`);
       return;
     }
 

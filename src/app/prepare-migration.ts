@@ -188,7 +188,7 @@ class Exclusions {
 }
 
 /** By workspace, a hash of the plan's edits to the files that it reads. */
-function editKeysOf({ changes, estate }: Plan): Map<string, string> {
+export function editKeysOf({ changes, estate }: Plan): Map<string, string> {
   const hashes = new Map<string, ReturnType<typeof createHash>>();
   for (const { file, after } of changes) {
     for (const reader of estate.readersOf(file)) {

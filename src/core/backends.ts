@@ -66,6 +66,10 @@ export interface BackendType {
   missingLock?(settings: ResolvedSettings, env: NodeJS.ProcessEnv): string | undefined;
   /** For a lock that ends with its holder, and that `force-unlock` cannot remove: what to tell someone who meets it. */
   readonly selfReleasingLock?: string;
+  /** Its lock lapses soon after its holder has ended. */
+  readonly expiringLock?: true;
+  /** `init` creates no empty state, table or lock in the store, so a dry run may look at a new place there. */
+  readonly initOnlyReads?: true;
   /** The scratch state for `doctor --write-probe`, under `name` beside the real one. Or a sentence on why it is skipped. */
   readonly writeProbe?: string | ((settings: ResolvedSettings, name: string, cliWorkspace: string) => ScratchState);
   /** Encryption predicts whether a state will still fit. */
@@ -158,6 +162,7 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
       selfReleasingLock:
         'A running process has locked the state file. The lock ends with that process; wait for it, and try again.',
       writeProbe: 'The state is a file on this machine.',
+      initOnlyReads: true,
       keepsNoVersions: true,
     },
 
@@ -183,6 +188,7 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
         files: ['.aws/credentials', '.aws/config'],
       },
       missingLock: locksWith('dynamodb_table', 'use_lockfile'),
+      initOnlyReads: true,
       writeProbe({ bucket, key, dynamodb_table: table, use_lockfile: lockFile }, name, cliWorkspace) {
         // In the real state's folder, since a policy often allows no other.
         const prefix = String(key).replace(/[^/]*$/, name);
@@ -289,6 +295,8 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
       secretArguments: ['http_auth'],
       credentials: { variables: /^CONSUL_HTTP_TOKEN$/ },
       missingLock: ({ lock }) => (lock === false ? 'lock = true' : undefined),
+      expiringLock: true,
+      initOnlyReads: true,
       writeProbe({ path }, name, cliWorkspace) {
         const own = `${String(path)}-${name}`;
         const key = `${own}-env:${cliWorkspace}`;
@@ -353,6 +361,7 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
       writerArguments: ['update_method', 'lock_address', 'lock_method', 'unlock_address', 'unlock_method'],
       credentials: { variables: /^TF_HTTP_(USERNAME|PASSWORD)$/ },
       missingLock: (settings, env) => (settings.lock_address || env.TF_HTTP_LOCK_ADDRESS ? undefined : 'lock_address'),
+      initOnlyReads: true,
     },
 
     pg: {

@@ -34,7 +34,7 @@ const NOT_ACQUIRED = /Error acquiring the state lock|failed to lock/i;
 const NOT_RELEASED = /Error releasing the state lock/;
 
 /** The engines cannot show a lock. This asks for it, and then finds no such provider and writes nothing. */
-const LOCK_PROBE = ['-no-color', '-auto-approve', 'tofu-migrate.invalid/no/such', 'tofu-migrate.invalid/no/other'];
+export const LOCK_PROBE = ['-no-color', '-auto-approve', 'tofu-migrate.invalid/no/such', 'tofu-migrate.invalid/no/other'];
 
 function takesLock(args: readonly string[]): boolean {
   const writesState = args[0] === 'state' && (args[1] === 'push' || args[1] === 'replace-provider');
@@ -42,7 +42,7 @@ function takesLock(args: readonly string[]): boolean {
 }
 
 /** The lock in an engine's error, if the error tells of one. A backend that is merely unreachable gives none. */
-function holderIn(stderr: string): LockHolder | undefined {
+export function holderIn(stderr: string): LockHolder | undefined {
   const text = stripVTControlCharacters(stderr).replace(/^│ ?/gm, '');
   const field = (name: string): string | undefined =>
     new RegExp(`Lock Info:[^]*? ${name}: *(.*)`).exec(text)?.[1]?.trim() || undefined;

@@ -232,6 +232,18 @@ const deployment = z.looseObject({
   providers: texts("From rollback: those whose addresses go back to Terraform's registry.").optional(),
 });
 
+const stateMove = z.looseObject({
+  workspace: z.string(),
+  cliWorkspace: text('At the destination.'),
+  from: text('Where the state was stored.'),
+  to: z.string(),
+  status: z.enum(['due', 'moved', 'stays']).describe("With stays, its workspace's status and reason say why."),
+  serial: z.number().describe('At the source. Absent where there is no state yet, or it was not read.').optional(),
+  encrypted: z.literal(true).describe('It is ciphertext at the destination.').optional(),
+  sourceLocked: z.boolean().describe('Once it has moved: whether a lock still keeps writers from the source.').optional(),
+  backup: text('The encrypted copy that was taken before the push.').optional(),
+});
+
 const instructions = texts('Sentences, and indented lines to be copied as they are.');
 
 const waveConflict = z.looseObject({
@@ -446,8 +458,14 @@ export const resultSchema = z
       .array(z.looseObject({ estate, lines: instructions }))
       .describe('What runners must be given, when the plan sets up encryption.')
       .optional(),
+    moves: z.array(stateMove).describe('From move-state.').optional(),
+    movedBack: z
+      .array(z.looseObject({ workspace: z.string(), from: z.string(), to: z.string() }))
+      .describe('From rollback: the moves that it undoes. The files point at from again, and the copy at to is kept.')
+      .optional(),
+    leftLocked: texts('From move-state and rollback: a sentence on each state that could not be unlocked.').optional(),
     plaintextCopies: z.array(plaintextCopy).describe('From encrypt.').optional(),
-    notes: texts('From rollback, encrypt and status.').optional(),
+    notes: texts('From rollback, encrypt, move-state and status.').optional(),
     next: instructions.optional(),
     compared: z
       .looseObject({

@@ -70,6 +70,8 @@ function closing({
   goingBack,
   decrypted,
   isDecrypted,
+  movedBack,
+  leftLocked,
 }: RollbackView): string[] {
   const has = (wanted: StateRollback['state']): boolean => deployments.some(({ state }) => state === wanted);
   if (has('refused'))
@@ -79,6 +81,11 @@ function closing({
   if (has('failed'))
     return ['No file was changed. Clear the causes above and run this again; restored states work with both engines.'];
   if (!applied) return [];
+  if (movedBack)
+    return [
+      ...(leftLocked ?? ['The old states are unlocked. The copies are kept, and a later "move-state" replaces them.']),
+      'If the move was merged, merge this before the next apply. Delete .terraform in each workspace, and run "init".',
+    ];
   // Without --run, it would go on to undo the files of the next run.
   const forStates = goingBack
     ? 'this command again with --state'
@@ -146,6 +153,9 @@ export function renderRollback(result: RollbackView, style: TextStyle): string {
       ).map((line) => paint(line, 'caution', style)),
     ),
     notes.flatMap(text).map((line) => paint(line, 'caution', style)),
+    (result.movedBack ?? []).flatMap(({ workspace, from, to }) =>
+      text(`${workspace} ${applied ? 'uses' : 'would use'} ${from} again. It holds the same as ${to}.`),
+    ),
     deployments.length === 0 ? [] : [...heading('States'), ...deployments.flatMap((state) => stateLines(state, style))],
     remaining.length === 0
       ? []

@@ -199,7 +199,7 @@ async function decide(
 }
 
 /** Among several estates, one that lacks the wave merely has nothing to do. */
-function chosenWave(order: Order, written: string, isOneOfSeveral: boolean): number {
+export function chosenWave(order: Order, written: string, isOneOfSeveral: boolean): number {
   const [number, last] = [waveNumberOf(order, written), lastWaveOf(order)];
   if (number !== undefined || isOneOfSeveral) return number ?? last + 1;
   const known =

@@ -119,7 +119,7 @@ const ENVELOPE = 1024;
 const GZIP_OF_BASE64 = 0.76;
 
 /** The bytes that the backend would have to store, rounded up. */
-function encryptedSize(plaintextBytes: number, { gzip }: SizeLimit): number {
+export function encryptedSize(plaintextBytes: number, { gzip }: SizeLimit): number {
   const base64 = ((plaintextBytes + CIPHER_OVERHEAD) * 4) / 3;
   return Math.ceil(base64 * (gzip ? GZIP_OF_BASE64 : 1)) + ENVELOPE;
 }

@@ -53,12 +53,15 @@ export async function refuseToStrandStates(
   opened: OpenedEstate,
   swaps: readonly Swap[],
   progress: Progress,
+  /** Their files will point at another copy of their state. */
+  relocated: ReadonlySet<string> = new Set(),
 ): Promise<void> {
   const edits = swaps.flatMap(({ file, to }): Edit[] => {
     if (!to) return [{ kind: 'delete', file }];
     return to.link ? [] : [{ kind: 'write', file, text: to.bytes.toString().replace(/^\uFEFF/, '') }];
   });
   const lost = formsLost(opened, opened.estate.over(new Overlay(opened.snapshot).with(edits)));
+  for (const path of relocated) lost.delete(path);
   if (lost.size === 0) return;
   const configs = [...lost.keys()].flatMap((path) => encryptionConfigAt(opened.estate, path) ?? []);
   const probes = await withOperation(

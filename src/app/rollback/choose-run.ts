@@ -14,6 +14,7 @@ import { groupBy } from '../../core/collections.js';
 import { Refusal, UsageError } from '../../core/errors.js';
 import { listOf } from '../../core/prose.js';
 import { sameContent } from '../../tree/change.js';
+import { MOVE_STATE } from '../move-state/records.js';
 import { isLockFile, isTofuLock, refuseConflicts, undoFile, undoLock } from './undo-file.js';
 
 export interface Undo {
@@ -157,8 +158,9 @@ function swapsOf(
   return { swaps: [...exact, ...merged], merged, notes: undone.flatMap(({ notes = [] }) => notes) };
 }
 
-function notOnDisk({ id }: Journal): string {
-  return `The changes of run ${id} are not on disk, so nothing was rolled back. If they are on another branch or in a stash, bring them back and run this again.`;
+function notOnDisk({ id, command }: Journal): string {
+  const locks = command === MOVE_STATE ? ' If they are gone for good, unlock the old states yourself: .tofu-migrate/moves names each lock.' : '';
+  return `The changes of run ${id} are not on disk, so nothing was rolled back. If they are on another branch or in a stash, bring them back and run this again.${locks}`;
 }
 
 const moves = ({ command }: Journal): boolean => command === 'migrate' || command === 'batch';

@@ -18,6 +18,7 @@ import { Refusal } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
 import type { Progress } from '../../core/progress.js';
 import { listOf } from '../../core/prose.js';
+import { filesOfCommit } from '../../engine/commit-files.js';
 import type { Workspace } from '../../estate/workspace.js';
 import { readableDiffs } from '../../plan/diff.js';
 import { emptyResult, type ChangeResult } from '../../plan/result.js';
@@ -29,6 +30,7 @@ import { changeOf } from '../../tree/change.js';
 import { DISK } from '../../tree/file-system.js';
 import { runsRemotely } from '../deployments/engines.js';
 import { refuseToStrandStates } from '../encrypt/rollback-guard.js';
+import { MOVE_STATE } from '../move-state/records.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import {
   chooseTakeBack,
@@ -40,6 +42,7 @@ import {
   type Undo,
 } from './choose-run.js';
 import { historyInGit, historyOfRuns } from './history.js';
+import { checkWayBack, movesOf, refuseToRelocate, relocatedBetween, unlockSources } from './moved-states.js';
 import { estateIn } from './replan.js';
 import { inspectStates, restoreStates, type InspectedState } from './states.js';
 import { planTakeBack, unpinnedNotes, type TakeBack } from './take-back.js';
@@ -136,6 +139,7 @@ export async function planRollback(
         `Terraform cannot read the encrypted states of ${listOf(encrypted)}, so nothing was changed. Add --state, which decrypts them on the way back.`,
       );
     }
+    refuseToRelocate(opened, swapsOf(takeBack));
     if (encrypted.length === 0) await refuseToStrandStates(opened, swapsOf(takeBack), progress);
     const plain = takeBack.workspaces.filter((path) => !encrypted.includes(path));
     const states = state && plain.length > 0 ? await inspectStates(opened, plain, progress) : [];
@@ -144,6 +148,11 @@ export async function planRollback(
   const { root } = opened.snapshot;
   const undo = chooseUndo(root, run, selectionByFlags(opened));
   if (restoresNothing(undo) && !state) throw nothingToRestore(root, undo, selectionByFlags(opened));
+  if (undo?.journal.command === MOVE_STATE && !restoresNothing(undo)) {
+    // The sources were never written, so no state needs restoring.
+    await refuseToStrandStates(opened, undo.swaps, progress, await checkWayBack(opened, undo, progress));
+    return { undo, states: [] };
+  }
   if (undo) await refuseToStrandStates(opened, undo.swaps, progress);
   const states = state ? await inspectStates(opened, workspacesGoingBack(opened, undo), progress) : [];
   return { undo: undo && { ...undo, notes: [...undo.notes, ...notesOnUnits(opened, undo.swaps)] }, states };
@@ -175,11 +184,12 @@ async function chooseWorkspaces(
     refuseInterrupted(readJournals(root));
     const history = await historyInGit(opened, base, progress);
     const plan = await planTakeBack(opened, history, selects, { alsoThoseBack: state });
-    if (plan.changes.length > 0 || (state && plan.workspaces.length > 0)) return { ...plan, run: undefined };
+    const notes = [...plan.notes, ...(await notesOnMoves(opened, base, selects))];
+    if (plan.changes.length > 0 || (state && plan.workspaces.length > 0)) return { ...plan, notes, run: undefined };
     const cause = [...history.moved].some(selects)
       ? 'The files are already as Terraform needs them. For states alone, add --state.'
       : `None of these workspaces has moved to OpenTofu since ${base}. Give a commit from before the migration.`;
-    throw new Refusal([cause, ...plan.notes].join('\n'));
+    throw new Refusal([cause, ...notes].join('\n'));
   }
   const chosen = chooseTakeBack(root, {
     run,
@@ -192,6 +202,13 @@ async function chooseWorkspaces(
   const going = new Set(chosen.workspaces);
   const plan = await planTakeBack(opened, historyOfRuns(root, runs, moved), (path) => going.has(path));
   return { ...plan, run: chosen.run.id };
+}
+
+async function notesOnMoves(opened: OpenedEstate, base: string, selects: (path: string) => boolean): Promise<string[]> {
+  const then = estateIn(opened, await filesOfCommit(opened.snapshot.root, base, opened.invocation.env));
+  const relocated = relocatedBetween(opened, then).filter(selects);
+  const note = `The states of ${listOf(relocated)} have moved to another backend since ${base}, and stay there. Do not restore the old backend with git: its copy may be out of date. "rollback" checks that, in the checkout where "move-state" ran.`;
+  return relocated.length > 0 ? [note] : [];
 }
 
 export function isStopped(states: readonly StateRollback[]): boolean {
@@ -231,8 +248,13 @@ export function rollbackResult(opened: OpenedEstate, plan: RollbackPlan): Rollba
   const notes = takeBack?.notes ?? undo?.notes ?? [];
   const { settings, snapshot } = opened;
   const selects = selectionByFlags(opened);
+  const going = new Set(undo?.entries.flatMap(({ workspaces }) => workspaces));
+  const movedBack = (undo?.journal.command === MOVE_STATE ? movesOf(snapshot.root, undo.journal) : [])
+    .filter(({ workspace }) => going.has(workspace))
+    .map(({ workspace, from, to }) => ({ workspace, from: from.address, to: to.address }));
   return {
     ...emptyResult('rollback', settings),
+    movedBack: movedBack.length > 0 ? movedBack : undefined,
     run: restoresNothing(undo) ? takeBack?.run : undo?.journal.id,
     goingBack: takeBack?.workspaces,
     decrypted: encrypted.length > 0 ? encrypted : undefined,
@@ -261,6 +283,7 @@ export function applyRollback(opened: OpenedEstate, plan: RollbackPlan, progress
     // The question may have waited for long, and a branch may have been switched meanwhile.
     if (undo && !isInterrupted(undo.journal)) refuseStalePlan(notAtStart(root, undo.swaps));
     if (takeBack) refuseStalePlan(notAtStart(root, swapsOf(takeBack)));
+    if (undo && planned.movedBack) await checkWayBack(opened, undo, progress);
     const deployments = states.length > 0 ? await restoreStates(opened, states, progress) : [];
     if (isStopped(deployments)) return { ...planned, deployments };
     if (undo && undo.entries.length > 0) {
@@ -274,7 +297,9 @@ export function applyRollback(opened: OpenedEstate, plan: RollbackPlan, progress
       );
     }
     const written = takeBack && (await writeTakeBack(root, takeBack));
-    return { ...planned, run: planned.run ?? written, applied: true, deployments, runs: runsIn(root) };
+    const { failures } = await unlockSources(opened, progress);
+    const leftLocked = failures.length > 0 ? failures : undefined;
+    return { ...planned, run: planned.run ?? written, applied: true, deployments, leftLocked, runs: runsIn(root) };
   });
 }
 

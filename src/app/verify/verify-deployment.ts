@@ -18,6 +18,8 @@ export interface PlanRequest {
   readonly engine: Engine;
   readonly files: Replacements;
   readonly deployment: Deployment;
+  /** Makes this side's plan in place of the usual session, where its state is a copy. */
+  readonly plan?: (() => Promise<Fact<Observation>>) | undefined;
 }
 
 type Verification = Omit<DeploymentResult, 'workspace' | 'cliWorkspace'>;
@@ -146,7 +148,8 @@ export async function verifyDeployment(
 ): Promise<DeploymentResult> {
   const { doubt, origin, openVariables = [] } = deployment;
   if (doubt) return { ...deploymentResult(deployment), ...unverified(doubt.reason) };
-  const runPlan: RunPlan = ({ engine, files, deployment: run }) =>
+  const runPlan: RunPlan = ({ engine, files, deployment: run, plan }) =>
+    plan?.() ??
     open(run, { engine, files, variableArguments: args.variables }, async (session) => {
       const seen = await observe(session, args, listener?.onInitialised(session));
       if (seen.kind === 'found') listener?.onPlanned(session, seen.value, files);

@@ -81,6 +81,8 @@ export function nextCommands(
     result.deployments.flatMap((each) => (each.appliedBy === 'opentofu' ? each.workspace : [])),
   );
   const ahead = shown.filter((each) => each.engine === 'terraform' && appliedByTofu.has(each.path));
+  const hosted = shown.filter(({ backend, status }) => backendType(backend).hosted && status !== 'blocked');
+  const isAll = hosted.length === result.workspaces.length;
   const isDone = moved.length === shown.length && shown.length > 0;
   const lastRun = isOnlyCleanUpLeft(plan)
     ? 'cleans up what only a half-moved estate needed'
@@ -102,6 +104,15 @@ export function nextCommands(
       : []),
     ...(ahead.length > 0
       ? [suggest('migrate', only(ahead), `moves ${some(ahead, 'workspace')} that tofu has applied already`)]
+      : []),
+    ...(hosted.length > 0
+      ? [
+          suggest(
+            'move-state',
+            ['--to', 'FILE', ...(isAll ? [] : only(hosted)), '--dry-run'],
+            `rehearses moving ${isAll ? count(hosted.length, 'workspace') : some(hosted, 'workspace')} off HCP Terraform`,
+          ),
+        ]
       : []),
     ...nextWave(shown, result, plan, suggest),
     ...(blocked.length > 0 ? [suggest('scan', [], `says how to unblock ${count(blocked.length, 'workspace')}`)] : []),

@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { readContent } from '../../apply/disk.js';
-import { loadContent, readJournals } from '../../apply/journal.js';
+import { loadContent } from '../../apply/journal.js';
 import { undoableEntries, workspacesChangedOnDisk } from '../../apply/rollback.js';
 import { formatProvider } from '../../core/addresses.js';
 import { groupBy, remember, sortedUnique } from '../../core/collections.js';
@@ -19,7 +19,7 @@ import { parseLock } from '../../steps/locks/lock-file.js';
 import { sameContent, type Content, type FileChange } from '../../tree/change.js';
 import { mergeThreeWay } from '../../tree/merge.js';
 import type { OpenedEstate } from '../open-estate.js';
-import { filesBeforeRuns, lackingOldLock } from './old-files.js';
+import { filesBeforeRuns, lackingOldLock, runsSinceMoves } from './old-files.js';
 
 export interface CarriedEdits {
   /** The files on disk with the move taken out of them. */
@@ -61,7 +61,7 @@ function onDisk(root: string, file: string): Content | undefined {
 }
 
 function moveInJournal({ estate, snapshot: { root } }: OpenedEstate): { move: Move; workspaces: ReadonlySet<string> } {
-  const journals = readJournals(root);
+  const journals = runsSinceMoves(root);
   const changes = journals.flatMap((journal) =>
     undoableEntries(journal).map(({ file, before, after }) => ({
       file,

@@ -1,5 +1,5 @@
 // The files as Terraform knew them.
-import { loadContent, readJournals } from '../../apply/journal.js';
+import { loadContent, readJournals, type Journal } from '../../apply/journal.js';
 import { undoableEntries } from '../../apply/rollback.js';
 import { valueOf } from '../../core/fact.js';
 import { nameOf } from '../../core/paths.js';
@@ -10,11 +10,25 @@ import { isConfigurationFile } from '../../estate/module.js';
 import { lockFileOf } from '../../estate/workspace.js';
 import { engineOfLock } from '../../plan/engines.js';
 import type { Content } from '../../tree/change.js';
+import { MOVE_STATE } from '../move-state/records.js';
+
+/**
+ * The runs, as far as their old files can still be planned. Those from before a `move-state` name a copy of the state
+ * that is frozen, or a service that would start a run of its own.
+ */
+export function runsSinceMoves(root: string): Journal[] {
+  return readJournals(root).flatMap((journal, at, all) => {
+    if (journal.command === MOVE_STATE) return [];
+    const moves = all.slice(at).filter(({ command }) => command === MOVE_STATE);
+    const moved = new Set(moves.flatMap(undoableEntries).map(({ file }) => file));
+    return { ...journal, entries: journal.entries.filter(({ file }) => !moved.has(file)) };
+  });
+}
 
 /** Each file as it was before the first run that changed it and still stands. */
 export function filesBeforeRuns(root: string): Replacements {
   const files = new Map<string, Content | undefined>();
-  for (const journal of readJournals(root)) {
+  for (const journal of runsSinceMoves(root)) {
     for (const { file, before } of undoableEntries(journal)) {
       if (!files.has(file)) files.set(file, loadContent(root, journal, before));
     }

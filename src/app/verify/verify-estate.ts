@@ -13,8 +13,11 @@ import { enginesOf, UNTOUCHED, type EngineReport } from '../../plan/engines.js';
 import type { Plan } from '../../plan/plan.js';
 import { emptyResult, type DeploymentResult, type Result, type WorkspaceResult } from '../../plan/result.js';
 import { firstOf } from '../../report/document.js';
+import { DISK } from '../../tree/file-system.js';
 import { planFiles, withFacts } from '../migration.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
+import { relocatedBetween } from '../rollback/moved-states.js';
+import { estateIn } from '../rollback/replan.js';
 import {
   checkEngines,
   compareDeployments,
@@ -24,7 +27,7 @@ import {
   type VerifyOptions,
 } from './comparison.js';
 import { commitThatMoved, laterEditsOf } from './later-edits.js';
-import { filesAtCommit, filesBeforeRuns, lackingOldLock } from './old-files.js';
+import { filesAtCommit, filesBeforeRuns, lackingOldLock, runsSinceMoves } from './old-files.js';
 import { openProofs } from './resume.js';
 
 export interface EstateComparison extends Comparison {
@@ -62,14 +65,13 @@ export async function comparisonFor(
   if (workspaces.length === 0) {
     throw new UsageError('No workspace is selected, so there is nothing to verify. "scan" lists the workspaces.');
   }
-  const journals = readJournals(snapshot.root);
-  refuseInterrupted(journals);
+  refuseInterrupted(readJournals(snapshot.root));
   const { base, tofuOnly } = options;
   const oldFiles =
     base === undefined ? filesBeforeRuns(snapshot.root) : await filesAtCommit(snapshot.root, base, invocation.env);
 
   const engines = await enginesOf(opened);
-  const written = workspacesChangedOnDisk(snapshot.root, journals);
+  const written = workspacesChangedOnDisk(snapshot.root, runsSinceMoves(snapshot.root));
   const withoutOldFiles = lackingOldLock(estate, workspaces, oldFiles);
   const unmoved = new Set(
     workspaces.filter((path) => base === undefined && !written.has(path) && !withoutOldFiles.has(path)),
@@ -82,6 +84,8 @@ export async function comparisonFor(
   const blockers = plan ? blockersIn(plan) : new Map<string, string>();
   const changed = new Set(plan?.changes.flatMap((change) => change.workspaces));
   const obstacles = tofuOnly ? [] : await withCommitsNamed(opened, withoutOldFiles);
+  const relocated = base === undefined || tofuOnly ? [] : relocatedBetween(opened, estateIn(opened, DISK, oldFiles));
+  const frozen = `Its state has moved to another backend since ${base ?? ''}, so the old files would plan an old copy. Give --base a later commit, or use --tofu-only.`;
   return {
     ...options,
     workspaces,
@@ -89,7 +93,7 @@ export async function comparisonFor(
     engines,
     laterEdits: laterEditsOf(opened, oldFiles, base),
     newRevisionOf: (workspace) => (unmoved.has(workspace) ? planned : onDisk),
-    obstacles: new Map([...blockers, ...obstacles]),
+    obstacles: new Map([...blockers, ...obstacles, ...relocated.map((path) => [path, frozen] as const)]),
     rehearsed: new Set([...unmoved].filter((path) => engines.get(path)?.engine !== 'opentofu' || changed.has(path))),
     blocked: new Set(blockers.keys()),
   };

@@ -34,6 +34,7 @@ export interface Place {
 }
 
 const LOCK_TIMEOUT = '-lock-timeout=60s';
+const EMPTY_STATE = JSON.stringify({ version: 4, serial: 1, lineage: 'empty', outputs: {}, resources: [] });
 
 /** Where the server's name may hold a password, the rest still tells its states apart. */
 export function nameOfAddress(address: StateAddress): string {
@@ -176,8 +177,12 @@ export async function copyTo(
     // The engine refuses to put a state over one with the same or a higher serial.
     const input = withSerial(state, Math.max(state.serial, (stored.value?.serial ?? -1) + 1));
     const env = deliveredEnvironment(access?.resolvedKeys ?? [], operation.options.iterations);
-    const pushed = await session.run(['state', 'push', LOCK_TIMEOUT, '-'], { env, input });
-    if (!pushed.ok) return unknown(`${engine} state push to ${address} failed:\n${engineMessage(pushed)}`);
+    // The first state that a remote backend stores gets a new lineage, whatever is pushed. One over an empty state does not.
+    const isFirst = stored.value === undefined && session.localStateFile === undefined;
+    for (const each of isFirst ? [EMPTY_STATE, input] : [input]) {
+      const pushed = await session.run(['state', 'push', LOCK_TIMEOUT, '-'], { env, input: each });
+      if (!pushed.ok) return unknown(`${engine} state push to ${address} failed:\n${engineMessage(pushed)}`);
+    }
 
     const read = await pullStored(session);
     if (read.kind !== 'found') return unknown(`The copy at ${address} cannot be read back: ${read.reason}`);

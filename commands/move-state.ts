@@ -25,14 +25,17 @@ export default class MoveState extends BaseCommand {
   static override args = pathArgument;
   static override flags = {
     to: Flags.string({
-      summary: "The file with the new backend block; {workspace} stands for the HCP workspace's name, {path} for the directory",
+      summary:
+        "The file with the new backend block; {workspace} stands for the HCP workspace's name, {path} for the directory",
       helpValue: 'FILE',
       required: true,
     }),
     ...dryRunFlag,
     wave: Flags.string({ summary: 'Move only this wave, given by its name or number', helpValue: 'NAME' }),
     ...waveSizeFlag,
-    'tofu-only': Flags.boolean({ summary: 'Leave HCP without Terraform here: check only that OpenTofu plans no change' }),
+    'tofu-only': Flags.boolean({
+      summary: 'Leave HCP without Terraform here: check only that OpenTofu plans no change',
+    }),
     'unverified-readers': Flags.boolean({
       summary: 'Go on although a workspace that reads a moving state cannot be planned from here',
     }),

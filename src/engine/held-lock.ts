@@ -82,5 +82,7 @@ export async function holdLock(session: Session, program: string, given: NodeJS.
   }
   await end(false);
   const stderr = session.unmask(fs.readFileSync(log, 'utf8'));
-  return unknown(`${engine} could not lock the state:\n${engineMessage({ ok: false, exitCode: 1, stdout: '', stderr })}`);
+  return unknown(
+    `${engine} could not lock the state:\n${engineMessage({ ok: false, exitCode: 1, stdout: '', stderr })}`,
+  );
 }

@@ -34,7 +34,12 @@ const NOT_ACQUIRED = /Error acquiring the state lock|failed to lock/i;
 const NOT_RELEASED = /Error releasing the state lock/;
 
 /** The engines cannot show a lock. This asks for it, and then finds no such provider and writes nothing. */
-export const LOCK_PROBE = ['-no-color', '-auto-approve', 'tofu-migrate.invalid/no/such', 'tofu-migrate.invalid/no/other'];
+export const LOCK_PROBE = [
+  '-no-color',
+  '-auto-approve',
+  'tofu-migrate.invalid/no/such',
+  'tofu-migrate.invalid/no/other',
+];
 
 function takesLock(args: readonly string[]): boolean {
   const writesState = args[0] === 'state' && (args[1] === 'push' || args[1] === 'replace-provider');

@@ -240,7 +240,10 @@ const stateMove = z.looseObject({
   status: z.enum(['due', 'moved', 'stays']).describe("With stays, its workspace's status and reason say why."),
   serial: z.number().describe('At the source. Absent where there is no state yet, or it was not read.').optional(),
   encrypted: z.literal(true).describe('It is ciphertext at the destination.').optional(),
-  sourceLocked: z.boolean().describe('Once it has moved: whether a lock still keeps writers from the source.').optional(),
+  sourceLocked: z
+    .boolean()
+    .describe('Once it has moved: whether a lock still keeps writers from the source.')
+    .optional(),
   backup: text('The encrypted copy that was taken before the push.').optional(),
 });
 

@@ -44,12 +44,21 @@ function verdictOn(result: MoveResult): string {
   const open = going.filter(({ sourceLocked }) => sourceLocked === false);
   const unproved = going.length > 0 ? unprovedIn(result) : [];
   return [
-    going.length === 0 && (staying.length > 0 ? 'No state moves.' : 'Every selected state is at the destination already.'),
-    going.length > 0 && (applied ? `Moved ${states}, and changed ${files}.` : `${states} can move, with changes to ${files}.`),
+    going.length === 0 &&
+      (staying.length > 0 ? 'No state moves.' : 'Every selected state is at the destination already.'),
+    going.length > 0 &&
+      (applied ? `Moved ${states}, and changed ${files}.` : `${states} can move, with changes to ${files}.`),
     staying.length > 0 && `${listOf(staying)} ${staying.length === 1 ? 'stays where it is' : 'stay where they are'}.`,
     unproved.length > 0 && `The plan of ${listOf(unproved)} was not proved.`,
-    applied && going.length > 0 && open.length === 0 && `The old ${going.length === 1 ? 'copy is' : 'copies are'} kept, and locked.`,
-    open.length > 0 && `No lock stays on ${listOf(open.map(({ from }) => from), 3)}.`,
+    applied &&
+      going.length > 0 &&
+      open.length === 0 &&
+      `The old ${going.length === 1 ? 'copy is' : 'copies are'} kept, and locked.`,
+    open.length > 0 &&
+      `No lock stays on ${listOf(
+        open.map(({ from }) => from),
+        3,
+      )}.`,
     leftLocked !== undefined && `${count(leftLocked.length, 'state')} that did not move could not be unlocked.`,
   ]
     .filter(Boolean)
@@ -68,7 +77,8 @@ function stepsAfter({ moves, applied }: MoveResult): string[] {
   const open = moved.filter(({ sourceLocked }) => !sourceLocked);
   const local = open.filter(({ from, serial }) => from.startsWith('local:') && serial !== undefined);
   const others = open.filter(({ from }) => !from.startsWith('local:'));
-  const names = (some: readonly StateMoveResult[]): string => listOf(some.map(({ from }) => from.replace(/^local:/, '')));
+  const names = (some: readonly StateMoveResult[]): string =>
+    listOf(some.map(({ from }) => from.replace(/^local:/, '')));
   return [
     'Commit and merge the changed files now. Until then, other checkouts and their readers use the old copies.',
     others.length > 0 &&
@@ -99,12 +109,17 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
   const refusals = findings.filter(({ blocks }) => blocks);
   const offers = findings.filter(({ blocks, outcome }) => !blocks && outcome === 'offered');
   const open = findings.filter(
-    ({ blocks, outcome, severity, step }) => !blocks && outcome === 'open' && (severity !== 'note' || step === 'move-state'),
+    ({ blocks, outcome, severity, step }) =>
+      !blocks && outcome === 'open' && (severity !== 'note' || step === 'move-state'),
   );
   const oneWay = new Set(findings.flatMap((found) => (found.outcome === 'fixed' ? (found.oneWay ?? []) : [])));
-  const told = deployments.filter((each) => style.verbose === true || each.result !== 'identical' || each.pending?.length || each.notes?.length);
+  const told = deployments.filter(
+    (each) => style.verbose === true || each.result !== 'identical' || each.pending?.length || each.notes?.length,
+  );
   const same = deployments.filter((each) => each.result === 'identical');
-  const claim = same.some((each) => each.claim === 'empty-plan') ? 'no change, or the same as before the move' : 'the same as before the move';
+  const claim = same.some((each) => each.claim === 'empty-plan')
+    ? 'no change, or the same as before the move'
+    : 'the same as before the move';
   const sections: [string, string[]][] = [
     ['States', rows.length > 0 ? table([['Workspace', 'From', 'To', ''], ...rows], style, INDENT) : []],
     ['Not moved', spaced([failures, refusals.length > 0 ? linesOf(renderFindings(refusals, style, rules)) : []])],
@@ -113,17 +128,29 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
       'Plans',
       [
         ...(same.length > 0 ? plain(`${count(same.length, 'deployment plans', 'deployments plan')} ${claim}.`) : []),
-        ...(told.length > 0 ? linesOf(renderVerification(told, style).replace(/\n\n[^]*$/, '')).map((line) => INDENT + line) : []),
+        ...(told.length > 0
+          ? linesOf(renderVerification(told, style).replace(/\n\n[^]*$/, '')).map((line) => INDENT + line)
+          : []),
       ],
     ],
     ['To do by hand', open.length > 0 ? linesOf(renderFindings(open, style, rules)) : []],
-    ['On offer', offers.length > 0 ? blocksLines([{ kind: 'findings', groups: groupFindings(offers, 'problem', rules) }], style) : []],
+    [
+      'On offer',
+      offers.length > 0
+        ? blocksLines([{ kind: 'findings', groups: groupFindings(offers, 'problem', rules) }], style)
+        : [],
+    ],
     [
       applied ? 'Files changed' : 'Files to change',
-      applied ? changes.flatMap(({ action, file }) => plain(`${action} ${file}`)) : linesOf(renderDiffs(changes, style)),
+      applied
+        ? changes.flatMap(({ action, file }) => plain(`${action} ${file}`))
+        : linesOf(renderDiffs(changes, style)),
     ],
     ['Notes', [...notes, ...oneWay].flatMap((note) => plain(note))],
-    ['The key', next.flatMap((line) => (line.startsWith(' ') ? INDENT + paint(printable(line), 'info', style) : plain(line)))],
+    [
+      'The key',
+      next.flatMap((line) => (line.startsWith(' ') ? INDENT + paint(printable(line), 'info', style) : plain(line))),
+    ],
     ['Next', applied ? blocksLines([{ kind: 'steps', steps: stepsAfter(result) }], style) : []],
   ];
   const verdict = prose(printable(verdictOn(result)), hasTroubleMoving(result) ? 'bad' : 'good', style);

@@ -47,7 +47,9 @@ describe('move-state, from HCP', () => {
   const addWithReader = async () => {
     await add('network');
     await add('app');
-    sandbox.write({ 'app/main.tf': root(hcp.remote({ name: 'app' })) + hcp.reader('network', '"network"') + holding(READ) });
+    sandbox.write({
+      'app/main.tf': root(hcp.remote({ name: 'app' })) + hcp.reader('network', '"network"') + holding(READ),
+    });
   };
   const locked = () => [...hcp.workspaces.values()].filter(({ lock }) => lock).map(({ name }) => name);
   const statuses = ({ moves }) => moves.map(({ workspace, status }) => `${workspace} ${status}`);
@@ -70,7 +72,8 @@ describe('move-state, from HCP', () => {
     assert.deepEqual(copy.resources[0].instances[0].attributes, source.resources[0].instances[0].attributes);
     assert.ok(hcp.writes().every((write) => write.endsWith('/actions/lock')));
     assert.deepEqual(locked(), ['network', 'app']);
-    for (const [file, text] of Object.entries(sandbox.files())) assert.ok(!text.includes(`"${SECRET}"`) || !file.endsWith('.tfstate'), file);
+    for (const [file, text] of Object.entries(sandbox.files()))
+      assert.ok(!text.includes(`"${SECRET}"`) || !file.endsWith('.tfstate'), file);
     assert.match(sandbox.read(result.moves[0].backup), /encrypted_data/);
     assert.deepEqual(readdirSync(sandbox.tmp), []);
     await hcp.close();
@@ -105,7 +108,8 @@ describe('move-state, from HCP', () => {
         'web/main.tf': root(hcp.cloud({ tags: ['web'] })) + holding('terraform.workspace'),
         'db/main.tf': `${root(hcp.remote({ prefix: 'db-' }))}variable "size" {}\n${holding('var.size')}`,
       });
-      for (const name of ['web-a', 'web-b']) hcp.addWorkspace(name, { tags: ['web'], state: await stateHolding(sandbox, name) });
+      for (const name of ['web-a', 'web-b'])
+        hcp.addWorkspace(name, { tags: ['web'], state: await stateHolding(sandbox, name) });
       for (const size of ['dev', 'prod'])
         hcp.addWorkspace(`db-${size}`, { variables: { size }, state: await stateHolding(sandbox, size) });
       const move = [...moveTo(sandbox, postgres.backend('{path}')), '--yes'];
@@ -116,9 +120,15 @@ describe('move-state, from HCP', () => {
       assert.equal(JSON.parse(await postgres.get('web', 'web-b')).lineage, hcp.state('web-b').lineage);
       await assertPlansEmpty(sandbox, 'tofu', 'web', { env: { TF_WORKSPACE: 'web-b' } });
       const verified = await sandbox.json(['verify', '--tofu-only']);
-      assert.deepEqual(verified.deployments.map((each) => each.result), Array(4).fill('identical'));
+      assert.deepEqual(
+        verified.deployments.map((each) => each.result),
+        Array(4).fill('identical'),
+      );
       const again = await sandbox.cli(move);
-      assert.deepEqual([again.exitCode, again.stdout.trim()], [0, 'Every selected state is at the destination already.']);
+      assert.deepEqual(
+        [again.exitCode, again.stdout.trim()],
+        [0, 'Every selected state is at the destination already.'],
+      );
     });
 
     it('never stores plaintext with --key, and gives the reader the key', async function () {
@@ -137,7 +147,10 @@ describe('move-state, from HCP', () => {
       const { stdout } = await sandbox.cli(['encrypt', 'env', '--value', 'TF_ENCRYPTION']);
       await assertPlansEmpty(sandbox, 'tofu', 'app', { env: { TF_ENCRYPTION: stdout } });
       const enabled = await sandbox.json(['encrypt', 'enable', '--dry-run', ...key]);
-      assert.deepEqual([enabled.changes, enabled.deployments.map((each) => each.result)], [[], ['encrypted', 'encrypted']]);
+      assert.deepEqual(
+        [enabled.changes, enabled.deployments.map((each) => each.result)],
+        [[], ['encrypted', 'encrypted']],
+      );
       const back = await sandbox.json(['rollback', '--yes']);
       assert.equal(back.exitCode, 0, back.error?.message);
       assert.deepEqual([projectFiles(sandbox), locked()], [before, []]);
@@ -157,7 +170,10 @@ describe('move-state, from HCP', () => {
       await add('own-key', { holdYourOwnKey: true });
       await add('taken');
       await add('secret', { variables: [{ key: 'token', sensitive: true }] });
-      sandbox.write({ 'secret/variables.tf': 'variable "token" {}\n', 'gone/main.tf': root(hcp.cloud({ name: 'gone' })) });
+      sandbox.write({
+        'secret/variables.tf': 'variable "token" {}\n',
+        'gone/main.tf': root(hcp.cloud({ name: 'gone' })),
+      });
       hcp.forbidden = [new RegExp(`${(await add('forbidden')).id}/current-state-version`)];
       const other = await stateHolding(sandbox, 'other');
       http.states.set('taken', other);
@@ -169,12 +185,19 @@ describe('move-state, from HCP', () => {
       assert.match(reasonFor(result, 'taken'), /is in use: it holds another state/);
       assert.match(reasonFor(result, 'forbidden'), /404 also means forbidden/);
       assert.match(reasonFor(result, 'gone'), /404/);
-      assert.match(result.deployments.find(({ workspace }) => workspace === 'secret').reason, /sensitive variable token/);
-      assert.deepEqual(statuses(result).filter((each) => each.endsWith('moved')), ['good moved', 'new moved']);
+      assert.match(
+        result.deployments.find(({ workspace }) => workspace === 'secret').reason,
+        /sensitive variable token/,
+      );
+      assert.deepEqual(
+        statuses(result).filter((each) => each.endsWith('moved')),
+        ['good moved', 'new moved'],
+      );
       assert.deepEqual([[...http.states.keys()].sort(), http.get('taken')], [['good', 'taken'], other]);
       assert.deepEqual(locked(), ['good', 'new', 'busy']);
       assert.ok(!hcp.workspaces.has('gone'));
-      for (const [file, text] of Object.entries(before)) if (!/^(good|new)\//.test(file)) assert.equal(sandbox.read(file), text);
+      for (const [file, text] of Object.entries(before))
+        if (!/^(good|new)\//.test(file)) assert.equal(sandbox.read(file), text);
     });
 
     it('unlocks a state whose push fails, and moves its reader with the old address', async () => {
@@ -229,7 +252,10 @@ describe('move-state, from HCP', () => {
       assertMoved(result);
       assert.deepEqual([statuses(result), locked()], [['dev moved'], ['dev']]);
       const verified = await sandbox.json(['verify', '--include', 'dev']);
-      assert.deepEqual(verified.deployments.map((each) => each.result), ['identical']);
+      assert.deepEqual(
+        verified.deployments.map((each) => each.result),
+        ['identical'],
+      );
       assert.ok(!hcp.requests.some(({ path }) => path.includes('configuration-versions')));
     });
 
@@ -250,7 +276,10 @@ describe('move-state, from HCP', () => {
       await apply('network', 'b');
       const moved = projectFiles(sandbox);
       const refused = await sandbox.json(['rollback', '--yes']);
-      assert.match(refused.error.message, /has changed since the move[^]*tofu state pull[^]*unlock the workspace network/);
+      assert.match(
+        refused.error.message,
+        /has changed since the move[^]*tofu state pull[^]*unlock the workspace network/,
+      );
       assert.deepEqual([refused.exitCode, projectFiles(sandbox), locked()], [1, moved, ['network']]);
       hcp.setState('network', http.get('network'));
       assert.equal((await sandbox.json(['rollback', '--yes'])).exitCode, 0);
@@ -288,7 +317,8 @@ describe('move-state, from HCP', () => {
         'the lock is asked for': ({ path }) => path?.endsWith('/actions/lock'),
         'the push begins': ({ method }) => method === 'LOCK',
         'the push is under way': ({ method, name }) => method === 'POST' && name !== undefined,
-        'the copy is read back': ({ method, name }) => method === 'GET' && http.states.has(name) && http.held.size === 0,
+        'the copy is read back': ({ method, name }) =>
+          method === 'GET' && http.states.has(name) && http.held.size === 0,
         'the sources are checked again': ({ path }) => path?.endsWith('/workspaces/network') && http.states.size > 0,
       };
       const killWhen = async (args, matches, signal = 'SIGKILL') => {
@@ -313,7 +343,10 @@ describe('move-state, from HCP', () => {
           await killWhen(command, matches);
           assert.deepEqual(projectFiles(sandbox), before);
           assertMoved(await sandbox.json(command));
-          assert.deepEqual([JSON.parse(http.get('network')).lineage, locked()], [hcp.state('network').lineage, ['network']]);
+          assert.deepEqual(
+            [JSON.parse(http.get('network')).lineage, locked()],
+            [hcp.state('network').lineage, ['network']],
+          );
         });
       }
 
@@ -372,13 +405,19 @@ describeInFull('move-state, between ordinary backends', () => {
       const command = [...moveTo(sandbox, http.backend('new-{path}')), '--include', 'network', '--yes'];
       const result = await sandbox.json(command);
       assertMoved(result);
-      assert.deepEqual(result.deployments.map((each) => `${each.workspace} ${each.result}`).sort(), ['app identical', 'network identical']);
+      assert.deepEqual(result.deployments.map((each) => `${each.workspace} ${each.result}`).sort(), [
+        'app identical',
+        'network identical',
+      ]);
       assert.deepEqual([[...http.held.keys()], http.get('old'), result.moves[0].sourceLocked], [['old'], old, true]);
       assert.equal(JSON.parse(http.get('new-network')).terraform_version, version);
       assert.match(sandbox.read('app/main.tf'), /new-network/);
       await assertPlansEmpty(sandbox, 'terraform', 'network');
       const back = await sandbox.json(['rollback', '--yes']);
-      assert.deepEqual([back.exitCode, back.leftLocked, projectFiles(sandbox), http.locks()], [0, undefined, before, []]);
+      assert.deepEqual(
+        [back.exitCode, back.leftLocked, projectFiles(sandbox), http.locks()],
+        [0, undefined, before, []],
+      );
     });
   }
 
@@ -409,7 +448,10 @@ describeInFull('move-state, between ordinary backends', () => {
     const lock = await minio.get('old.tfstate.tflock');
     assertMoved(await sandbox.json(command));
     assert.ok(lock && lock === (await minio.get('old.tfstate.tflock')));
-    assert.match((await afresh(sandbox, 'tofu', '../old', ['apply', '-auto-approve'])).all, /Error acquiring the state lock/);
+    assert.match(
+      (await afresh(sandbox, 'tofu', '../old', ['apply', '-auto-approve'])).all,
+      /Error acquiring the state lock/,
+    );
     assert.equal((await sandbox.json(['rollback', '--yes'])).exitCode, 0);
     assert.equal(await minio.get('old.tfstate.tflock'), undefined);
   });
@@ -438,7 +480,10 @@ describeInFull('move-state, between ordinary backends', () => {
     assert.deepEqual(await minio.versions(), []);
     const result = await sandbox.json(command);
     assertMoved(result);
-    assert.deepEqual(result.moves.map(({ sourceLocked, encrypted }) => [sourceLocked, encrypted]), Array(2).fill([false, true]));
+    assert.deepEqual(
+      result.moves.map(({ sourceLocked, encrypted }) => [sourceLocked, encrypted]),
+      Array(2).fill([false, true]),
+    );
     for (const key of ['app.tfstate', 'env:/blue/app.tfstate']) assert.match(await minio.get(key), /encrypted_data/);
   });
 });

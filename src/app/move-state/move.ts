@@ -213,7 +213,11 @@ class Move {
     const selected = estate.workspaces.filter(({ path }) => this.selects(path));
     if (selected.length === 0)
       throw new UsageError('No workspace is selected, so there is no state to move. "scan" lists the workspaces.');
-    if (selected.some((each) => this.engineOf(each.path) === 'terraform' && !(this.options.tofuOnly && runsRemotely(each))))
+    if (
+      selected.some(
+        (each) => this.engineOf(each.path) === 'terraform' && !(this.options.tofuOnly && runsRemotely(each)),
+      )
+    )
       await requireEngine('terraform', opened.invocation, ' For workspaces on HCP, --tofu-only does without it.');
 
     await task('Finding states', async (progress) => {
@@ -224,7 +228,8 @@ class Move {
             ? `Its HCP workspace cannot be read: ${hcp.reason}.`
             : hcp.value.holdYourOwnKey &&
               `The state of ${hcp.value.name} is encrypted with the organization's own key (HYOK), so it cannot be downloaded. Move it by hand.`;
-        if (reason && this.selects(deployment.workspace)) this.excluded.set(deployment.workspace, { status: 'failed', reason });
+        if (reason && this.selects(deployment.workspace))
+          this.excluded.set(deployment.workspace, { status: 'failed', reason });
       }
       const isHosted = new Set(hosted.map(({ deployment }) => deployment.workspace));
       const known = deploymentsOf(estate, settings).filter(({ workspace }) => !isHosted.has(workspace));
@@ -361,13 +366,20 @@ class Move {
           this.notes.add(UNSEEN.replace('TYPE', typeOf(to)));
         }
         const copy = copyOf.get(keyOf(move));
-        const why = copies.plan.findings.find(({ blocks, workspaces }) => blocks && workspaces.includes(identity.workspace));
+        const why = copies.plan.findings.find(
+          ({ blocks, workspaces }) => blocks && workspaces.includes(identity.workspace),
+        );
         if (!copy) return unknown(`Its move cannot be rehearsed on a local copy. ${why?.message ?? ''}`);
         const dropped = await copyTo(open, this.destinationOf(copies, copy), value, []);
         if (dropped.kind !== 'found') return dropped;
         if (dropped.value.length > 0)
-          this.notes.add(`${to.engine} does not know ${listOf(dropped.value)} in the state of ${identity.from.address}, and drops that from the copy.`);
-        this.rehearsed.set(keyOf(move), value && { lineage: value.lineage, serial: value.serial, isEmpty: isEmpty(value) });
+          this.notes.add(
+            `${to.engine} does not know ${listOf(dropped.value)} in the state of ${identity.from.address}, and drops that from the copy.`,
+          );
+        this.rehearsed.set(
+          keyOf(move),
+          value && { lineage: value.lineage, serial: value.serial, isEmpty: isEmpty(value) },
+        );
         return dropped;
       }),
     );
@@ -463,7 +475,8 @@ class Move {
 
   private unchanged(move: StateMove, state: PulledState | undefined): Fact<true> {
     const seen = this.rehearsed.get(keyOf(move));
-    const serialOf = (each: Pick<PulledState, 'serial'> | undefined): string => (each ? `serial ${each.serial}` : 'no state');
+    const serialOf = (each: Pick<PulledState, 'serial'> | undefined): string =>
+      each ? `serial ${each.serial}` : 'no state';
     return seen?.serial === state?.serial && seen?.lineage === state?.lineage
       ? found(true)
       : unknown(
@@ -489,7 +502,9 @@ class Move {
               const digest = state ? [digestOf(state)] : [];
               updateRecord(root, identity, { digests: [...digests.filter((each) => each !== digest[0]), ...digest] });
             };
-            const [outcome] = await second.each([to], String, (place, other) => copyTo(other, place, state, digests, note));
+            const [outcome] = await second.each([to], String, (place, other) =>
+              copyTo(other, place, state, digests, note),
+            );
             return outcome ?? unknown('It was interrupted.');
           }),
         ),
@@ -528,7 +543,9 @@ class Move {
         backup: record?.backup,
       };
     });
-    const encrypted = sortedUnique(moves.flatMap((each) => (each.encrypted && each.status !== 'stays' ? each.workspace : [])));
+    const encrypted = sortedUnique(
+      moves.flatMap((each) => (each.encrypted && each.status !== 'stays' ? each.workspace : [])),
+    );
     const base = resultOf(MOVE_STATE, plan);
     const arrival = { reason: 'It is at the destination already.' };
     const hasOwnBackup = moves.some((each) => each.backup !== undefined && !each.encrypted);
@@ -540,10 +557,16 @@ class Move {
         ...this.excluded.get(each.path),
       })),
       deployments: this.deployments.flatMap((each) => this.verdicts.get(each)?.result ?? []),
-      moves: [...groupBy(moves, ({ workspace }) => workspace)].sort(([a], [b]) => (a < b ? -1 : 1)).flatMap(([, own]) => own),
+      moves: [...groupBy(moves, ({ workspace }) => workspace)]
+        .sort(([a], [b]) => (a < b ? -1 : 1))
+        .flatMap(([, own]) => own),
       notes: [
         ...[...this.notes].filter((note) => !isDone || !note.includes(UNSEEN.slice(-30))),
-        ...(hasOwnBackup ? [`The backups in .tofu-migrate/sealed are encrypted with the passphrase in ${backupKeyFile(invocation.env)}.`] : []),
+        ...(hasOwnBackup
+          ? [
+              `The backups in .tofu-migrate/sealed are encrypted with the passphrase in ${backupKeyFile(invocation.env)}.`,
+            ]
+          : []),
       ],
       next: this.options.encrypts && isDone ? deliveryInstructions(after.estate, encrypted, 'finalize') : [],
     };

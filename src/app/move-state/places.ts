@@ -47,7 +47,11 @@ export function typeOf({ address }: Pick<Place, 'address'>): string {
 }
 
 /** The keys of its workspace. Each comes from its recorded source, or from this shell. */
-export async function accessOf({ operation, deployment, files }: Omit<Place, 'address'>): Promise<StateAccess | undefined> {
+export async function accessOf({
+  operation,
+  deployment,
+  files,
+}: Omit<Place, 'address'>): Promise<StateAccess | undefined> {
   const config = encryptionConfigAt(operation.opened.estate, deployment.workspace);
   return config && accessTo(operation, config, new Map(), files);
 }
@@ -78,7 +82,9 @@ export async function openPlace<T>(
   return open(deployment, { ...(await requestFor(place)), live }, async (session) =>
     session.backend.type === typeOf(place)
       ? use(session)
-      : unknown(`${place.engine} init chose the ${session.backend.type} backend, and not ${place.address}. Look for an override file.`),
+      : unknown(
+          `${place.engine} init chose the ${session.backend.type} backend, and not ${place.address}. Look for an override file.`,
+        ),
   );
 }
 
@@ -94,7 +100,11 @@ export function lockProblem({ operation, address }: Place, backend: ResolvedBack
     : `${address} does not lock. Set ${missing} in its backend, or stop every runner and pass --freeze.`;
 }
 
-export function sizeProblem(place: Place, { config }: Pick<ResolvedBackend, 'config'>, state: PulledState): string | undefined {
+export function sizeProblem(
+  place: Place,
+  { config }: Pick<ResolvedBackend, 'config'>,
+  state: PulledState,
+): string | undefined {
   const limit = backendType(typeOf(place)).sizeLimit?.(config);
   if (!limit || limit.beyond !== undefined) return undefined;
   const plain = limit.gzip ? gzipSync(Buffer.concat(state.chunks)).length : state.size;

@@ -60,7 +60,8 @@ export class Prover {
     };
     const first = await verifyDeployment(open, deployment, sides, args);
     // The infrastructure may have changed since the old plan was made.
-    const result = wasKnown && first.result === 'different' ? await verifyDeployment(open, deployment, sides, args) : first;
+    const result =
+      wasKnown && first.result === 'different' ? await verifyDeployment(open, deployment, sides, args) : first;
     return { ...result, notes: [...(result.notes ?? []), ...(inputs?.notes ?? [])] };
   }
 }

@@ -37,7 +37,9 @@ export function sourceOf(hcp: HcpEstate, place: Place, move: MoveIdentity): Sour
     get: () => recordOf(root, move).lock,
     set: (lock) => updateRecord(root, move, { lock }),
   };
-  return move.from.hcp ? hostedSource(hcp, move.from.hcp, lockReasonOf(move), recorded) : ordinarySource(place, recorded);
+  return move.from.hcp
+    ? hostedSource(hcp, move.from.hcp, lockReasonOf(move), recorded)
+    : ordinarySource(place, recorded);
 }
 
 interface RecordedLock {
@@ -145,7 +147,9 @@ function ordinarySource(place: Place, recorded: RecordedLock): Source {
       if (seen.kind === 'unknown') return seen;
       if (seen.kind === 'found') {
         const isOurs = seen.value.id !== undefined && seen.value.id === recorded.get();
-        return isOurs ? lend() : unknown(`${address} is locked. Wait for that work to end, and run again.\n${seen.value.advice}`);
+        return isOurs
+          ? lend()
+          : unknown(`${address} is locked. Wait for that work to end, and run again.\n${seen.value.advice}`);
       }
       const held = await holdLock(session, programs[engine], { ...env, ...(await requestFor(place)).env });
       if (held.kind !== 'found') return held;

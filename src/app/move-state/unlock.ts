@@ -61,7 +61,10 @@ export async function unlockStranded(earlier: EncryptOperation): Promise<Unlocke
           }
           const outcome = await sourceOf(hcp, placeOf(operation, new Map(), workspace, from), record).unlock(open);
           if (outcome.kind === 'found') unlocked.push(from.address);
-          else failures.push(maskSecrets(`${from.address} is still locked; run this again to unlock it. ${outcome.reason}`));
+          else
+            failures.push(
+              maskSecrets(`${from.address} is still locked; run this again to unlock it. ${outcome.reason}`),
+            );
         },
       ),
     ),

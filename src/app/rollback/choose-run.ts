@@ -159,7 +159,10 @@ function swapsOf(
 }
 
 function notOnDisk({ id, command }: Journal): string {
-  const locks = command === MOVE_STATE ? ' If they are gone for good, unlock the old states yourself: .tofu-migrate/moves names each lock.' : '';
+  const locks =
+    command === MOVE_STATE
+      ? ' If they are gone for good, unlock the old states yourself: .tofu-migrate/moves names each lock.'
+      : '';
   return `The changes of run ${id} are not on disk, so nothing was rolled back. If they are on another branch or in a stash, bring them back and run this again.${locks}`;
 }
 

@@ -50,7 +50,11 @@ export function refuseToRelocate(opened: OpenedEstate, swaps: readonly Swap[]): 
   );
 }
 
-function withKeys<T>(opened: OpenedEstate, progress: Progress, use: (operation: EncryptOperation) => Promise<T>): Promise<T> {
+function withKeys<T>(
+  opened: OpenedEstate,
+  progress: Progress,
+  use: (operation: EncryptOperation) => Promise<T>,
+): Promise<T> {
   return withOperation(opened, { freeze: true }, (_title, work) => work(progress), use);
 }
 
@@ -66,7 +70,9 @@ export async function checkWayBack(opened: OpenedEstate, undo: Undo, progress: P
   const records = movesOf(opened.snapshot.root, journal).filter(({ workspace }) => going.has(workspace));
   const [now, then] = [filesAt(swaps, 'from'), filesAt(swaps, 'to')];
   const [moved, back] = [estateIn(opened, DISK, now), estateIn(opened, DISK, then)];
-  const unrecorded = relocatedBetween(moved, back).filter((path) => !records.some(({ workspace }) => workspace === path));
+  const unrecorded = relocatedBetween(moved, back).filter(
+    (path) => !records.some(({ workspace }) => workspace === path),
+  );
   if (unrecorded.length > 0)
     throw new Refusal(
       `.tofu-migrate/moves has no record of ${listOf(unrecorded)}, so nothing shows that the old state is still current. Nothing was changed. Compare the two states, then restore the files with git and unlock the old state yourself.`,
@@ -83,19 +89,30 @@ export async function checkWayBack(opened: OpenedEstate, undo: Undo, progress: P
       if (stored.kind === 'absent' || (isEmpty(stored.value) && digests.length === 0)) return [];
       const digest = digestOf(stored.value);
       if (digest === digests.at(-1)) return [];
-      const old = await sourceOf(hcp, placeOf({ ...operation, opened: back }, then, workspace, from), record).read(open);
+      const old = await sourceOf(hcp, placeOf({ ...operation, opened: back }, then, workspace, from), record).read(
+        open,
+      );
       const source = valueOf(old);
       return source && digestOf(source) === digest ? [] : stepsBack(record, stored.value.serial);
     };
-    return withEngines(opened, progress, (runner) => runner.each(records, ({ to }) => `Reading ${to.address}`, problemWith));
+    return withEngines(opened, progress, (runner) =>
+      runner.each(records, ({ to }) => `Reading ${to.address}`, problemWith),
+    );
   });
   if (problems.flat().length > 0)
-    throw new Refusal(['This rollback could point files at a state that is out of date, so nothing was changed.', ...problems.flat()].join('\n'));
+    throw new Refusal(
+      [
+        'This rollback could point files at a state that is out of date, so nothing was changed.',
+        ...problems.flat(),
+      ].join('\n'),
+    );
   return going;
 }
 
 function refuseToPart(moved: OpenedEstate, back: OpenedEstate, going: ReadonlySet<string>, held: Undo['held']): void {
-  const bound = held.filter(({ file, rules }) => /\.(tf|tofu)(\.json)?$/.test(file) && rules.some((id) => id.startsWith('move-')));
+  const bound = held.filter(
+    ({ file, rules }) => /\.(tf|tofu)(\.json)?$/.test(file) && rules.some((id) => id.startsWith('move-')),
+  );
   if (bound.length > 0) {
     const workspaces = sortedUnique(bound.flatMap((entry) => entry.workspaces));
     throw new Refusal(

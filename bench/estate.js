@@ -57,7 +57,7 @@ function configuration(directory, name, versions, calls) {
   return Object.entries(files).map(([file, text]) => [`${directory}/${file}`, text]);
 }
 
-const pathOf = (index) => `team-${Math.floor(index / PER_TEAM)}/service-${index}`;
+export const pathOf = (index) => `team-${Math.floor(index / PER_TEAM)}/service-${index}`;
 
 function workspace(index) {
   const path = pathOf(index);

@@ -23,6 +23,8 @@ const { metafile } = await build({
   minifyWhitespace: true,
   // oclif asks for TypeScript only to run uncompiled plugins.
   external: ['typescript'],
+  // The same parser as yaml's build for Node, which reads process.env for every token.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
   // CommonJS libraries expect these two, which ES modules lack.
   banner: {
     js: `import { createRequire as requireFrom } from 'node:module';

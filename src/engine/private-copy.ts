@@ -73,6 +73,8 @@ export class PrivateCopy {
   readonly root: string;
   private replaced: Replacements = new Map();
   private visited: string | undefined;
+  /** The nearest directory above the estate whose entries are not linked. */
+  private crowded: string | undefined;
   /** The copies of local states in their default place. */
   private readonly states = new Set<string>();
   /** By path in the copy: the stamps of the original and of its copy, when that was made. */
@@ -97,6 +99,12 @@ export class PrivateCopy {
     this.refreshDirectory(this.source, this.root);
     this.replaced = new Map();
     this.visited = undefined;
+  }
+
+  /** Adds to an engine's complaint about a missing file that this copy may be the cause. */
+  explained(reason: string): string {
+    if (this.crowded === undefined || !/not exist|no such file|no file exists|cannot find/i.test(reason)) return reason;
+    return `${reason}\nThe engines run in a copy of the estate, which lacks what is in ${this.crowded}, because that has more than the limit of ${MOST_NEIGHBOURS} entries. If the file is there, move it into the estate.`;
   }
 
   /** Undoes what the last run did and what was replaced for it, then lays these replacements over. */
@@ -281,7 +289,10 @@ export class PrivateCopy {
     }
     whereReadable(() => {
       const names = fs.readdirSync(dirname(inner));
-      if (names.length > MOST_NEIGHBOURS) return;
+      if (names.length > MOST_NEIGHBOURS) {
+        this.crowded ??= dirname(inner);
+        return;
+      }
       for (const path of names.map((name) => join(dirname(inner), name))) {
         if (linked.has(basename(path)) || path === this.scratch) continue;
         whereReadable(() => {

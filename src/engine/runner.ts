@@ -193,7 +193,7 @@ class LaneRunner implements EngineRunner {
       });
       const session = await startSession(workspaceCopy, watched, copy, { ...request, evaluatesEarly });
       const outcome = session.kind === 'found' ? await use(session.value) : session;
-      return withLeftLock(outcome, leftLock);
+      return withLeftLock(outcome.kind === 'unknown' ? unknown(copy.explained(outcome.reason)) : outcome, leftLock);
     } finally {
       fs.rmSync(scratch, { recursive: true, force: true });
       // A live session links to the real state. The next session, which may be read-only, must not inherit that link.

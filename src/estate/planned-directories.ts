@@ -1,7 +1,7 @@
 // The directories that scripts, Make targets and CI jobs plan or apply. Such a directory is a workspace even when
 // nothing in its own files says so.
 import { directoryOf } from '../core/paths.js';
-import { entriesOf, nodeAt, nodesIn, scalarAt, type DataNode } from '../formats/data.js';
+import { entriesOf, mappingsIn, nodeAt, scalarAt, type DataNode } from '../formats/data.js';
 import { advance, ANYWHERE } from './automation/directories.js';
 import { automationOf, type Automation } from './automation/index.js';
 import type { Command, Job } from './automation/model.js';
@@ -83,7 +83,7 @@ export function plannedDirectoriesOf(estate: Estate, isModule: (directory: strin
   const configured = new Set(estate.directories);
   const steps = [
     ...automation.commands.flatMap((command) => commandSteps(automation, command)),
-    ...automation.jobs.flatMap((job) => (job.node ? nodesIn(job.node) : []).flatMap((node) => actionSteps(job, node))),
+    ...automation.jobs.flatMap((job) => mappingsIn(job.node).flatMap((node) => actionSteps(job, node))),
   ];
 
   /** Where nothing says where a job starts, people run it from its own folder or from the root. */

@@ -1,4 +1,5 @@
 // One tree with ranges for YAML, JSON and TOML.
+import { memoize } from '../core/collections.js';
 import type { Range } from '../core/range.js';
 import type { Passage } from './passage.js';
 
@@ -96,8 +97,10 @@ export function nodesIn(node: DataNode | undefined): DataNode[] {
   return [...reached];
 }
 
-export function mappingsIn(node: DataNode | undefined): Mapping[] {
-  return nodesIn(node).filter((each) => each.kind === 'mapping');
+const mappingsBelow = memoize((node: DataNode) => nodesIn(node).filter((each) => each.kind === 'mapping'));
+
+export function mappingsIn(node: DataNode | undefined): readonly Mapping[] {
+  return node ? mappingsBelow(node) : [];
 }
 
 /** A node's range, with its quotes. */

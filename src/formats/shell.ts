@@ -1,14 +1,11 @@
 // The one adapter over unbash, whose interface changes often.
-import type * as Unbash from 'unbash';
+import * as Unbash from 'unbash';
 import type { Splice } from '../core/edit.js';
 import { messageOf } from '../core/errors.js';
-import { lazyLibrary } from '../core/lazy.js';
 import { MAX_NESTING_DEPTH, TOO_DEEP } from '../core/limits.js';
 import type { Range } from '../core/range.js';
 import type { Problem } from './data.js';
 import { replaced, rewritten, slice, type Passage } from './passage.js';
-
-const unbash = lazyLibrary<typeof Unbash>('unbash');
 
 export interface SimpleCommand {
   /** Without quotes. Expansions stay as they are written. */
@@ -44,7 +41,6 @@ const SIMPLY_QUOTED = /^(?:"[^"\\]+"|'[^']+')$/;
 const OWN_SCOPE = new Set(['Subshell', 'Function', 'CommandExpansion', 'ProcessSubstitution']);
 
 export function parseShell(written: Passage, start: readonly string[] = []): ShellScript {
-  const { parse, forEachChild } = unbash();
   const source = replaced(written, /\r(?=\n)/g, () => '');
   const commands: SimpleCommand[] = [];
   const assignments: Assignment[] = [];
@@ -93,14 +89,14 @@ export function parseShell(written: Passage, start: readonly string[] = []): She
     const outside = OWN_SCOPE.has(node.type) ? { route, earlier, within } : undefined;
     if (node.type === 'Function') within = node.name.value;
     depth++;
-    forEachChild(node, visit);
+    Unbash.forEachChild(node, visit);
     depth--;
     if (node.type === 'Command') run(node);
     if (outside) ({ route, earlier, within } = outside);
   };
 
   try {
-    visit(parse(source.text));
+    visit(Unbash.parse(source.text));
   } catch (error) {
     problem = { message: messageOf(error), offset: source.start };
   }

@@ -1,15 +1,12 @@
 // YAML, as a tree with ranges and as plain values.
-import type * as Yaml from 'yaml';
+import * as Yaml from 'yaml';
 import { memoize } from '../core/collections.js';
 import { messageOf } from '../core/errors.js';
 import { found, unknown, type Fact } from '../core/fact.js';
-import { lazyLibrary } from '../core/lazy.js';
 import { MAX_NESTING_DEPTH, MAX_YAML_ALIASES, MAX_YAML_TOKENS, TOO_DEEP } from '../core/limits.js';
 import { nextLineStart, type Range } from '../core/range.js';
 import { itemsAt, type Data, type DataNode, type Entry, type Mapping, type Scalar } from './data.js';
 import { decoded, passageAt, slice, type Passage } from './passage.js';
-
-export const yaml = lazyLibrary<typeof Yaml>('yaml');
 
 /** Throws past a limit, before the library has spent its time and memory on the text. */
 export function yamlDocumentsIn(
@@ -18,29 +15,29 @@ export function yamlDocumentsIn(
 ): Yaml.Document.Parsed[] {
   // Only a long text can have too many tokens, so only that is read twice.
   if (text.length > MAX_YAML_TOKENS / 2) refuseManyTokens(text);
-  return Array.from(new (yaml().Composer)(options).compose(boundedSyntaxOf(text)));
+  return Array.from(new Yaml.Composer(options).compose(boundedSyntaxOf(text)));
 }
 
 function refuseManyTokens(text: string): void {
-  const tokens = new (yaml().Lexer)().lex(text);
+  const tokens = new Yaml.Lexer().lex(text);
   for (let count = 0; !tokens.next().done; count++) {
     if (count > MAX_YAML_TOKENS) throw new Error(`It is longer than the limit of ${MAX_YAML_TOKENS} YAML tokens`);
   }
 }
 
-function* boundedSyntaxOf(text: string): Generator<Yaml.CST.Token> {
-  const { CST, Lexer, Parser } = yaml();
-  const parser = new Parser();
+function boundedSyntaxOf(text: string): Yaml.CST.Token[] {
+  const syntax: Yaml.CST.Token[] = [];
+  const parser = new Yaml.Parser();
   let aliases = 0;
   let previous = '';
-  for (const token of new Lexer().lex(text)) {
-    if (token.startsWith('*') && previous !== CST.SCALAR && ++aliases > MAX_YAML_ALIASES)
+  for (const token of new Yaml.Lexer().lex(text)) {
+    if (token.startsWith('*') && previous !== Yaml.CST.SCALAR && ++aliases > MAX_YAML_ALIASES)
       throw new Error(`It has more than the limit of ${MAX_YAML_ALIASES} aliases`);
     if (parser.stack.length > MAX_NESTING_DEPTH) throw new Error(TOO_DEEP);
     previous = token;
-    yield* parser.next(token);
+    for (const whole of parser.next(token)) syntax.push(whole);
   }
-  yield* parser.end();
+  return [...syntax, ...parser.end()];
 }
 
 /** The plain values of each document in a YAML text, with anchors and merges resolved. */
@@ -99,31 +96,33 @@ export function withoutAnchors(text: string): string {
 type Convert = (node: Yaml.ParsedNode | null, depth: number, at?: number) => DataNode;
 
 function converter(source: Passage): Convert {
-  const { isAlias, isMap, isScalar } = yaml();
   const anchors = new Map<string, { node: DataNode; size: number }>();
   let size = 0;
   let expansion = 0;
 
   const fresh = (node: Exclude<Yaml.ParsedNode, Yaml.Alias.Parsed>, depth: number): DataNode => {
-    if (isScalar(node)) return scalarOf(source, node);
-    const place = { ...source.rangeOf(node.range[0], node.range[1]), flow: node.flow === true };
-    if (!isMap(node)) {
+    if (Yaml.isScalar(node)) return scalarOf(source, node);
+    const { start, end } = source.rangeOf(node.range[0], node.range[1]);
+    const flow = node.flow === true;
+    if (!Yaml.isMap(node)) {
       const items = node.items.map((item) => convert(item, depth + 1));
-      return { kind: 'list', ...place, items, places: placesOf(source, node.items) };
+      return { kind: 'list', start, end, flow, items, places: placesOf(source, node.items) };
     }
-    const written = node.items.flatMap(({ key, value }): Entry[] => {
+    const entries: Entry[] = [];
+    for (const { key, value } of node.items) {
       const name = convert(key, depth + 1);
       const content = convert(value, depth + 1, key.range[1]);
-      const alias = isAlias(value) ? source.rangeOf(value.range[0], value.range[1]) : undefined;
-      return name.kind === 'scalar' ? [{ key: name, value: content, alias }] : [];
-    });
-    return { kind: 'mapping', ...place, ...withMerges(written) };
+      const alias = Yaml.isAlias(value) ? source.rangeOf(value.range[0], value.range[1]) : undefined;
+      if (name.kind === 'scalar') entries.push({ key: name, value: content, alias });
+    }
+    const mapping: Mapping = { kind: 'mapping', start, end, flow, entries };
+    return entries.some(({ key }) => key.text === '<<') ? { ...mapping, ...withMerges(entries) } : mapping;
   };
 
   const convert: Convert = (node, depth, at = 0) => {
     if (depth > MAX_NESTING_DEPTH) throw new Error(TOO_DEEP);
-    if (!node) return { ...slice(source, at, at), kind: 'scalar', style: 'plain' };
-    if (isAlias(node)) {
+    if (!node) return asScalar(slice(source, at, at), 'plain');
+    if (Yaml.isAlias(node)) {
       const anchor = anchors.get(node.source);
       if (!anchor) throw new Error(`The alias *${node.source} has no anchor before it`);
       size += anchor.size;
@@ -143,7 +142,7 @@ function converter(source: Passage): Convert {
 function placesOf(source: Passage, items: readonly Yaml.ParsedNode[]): Map<number, Range> | undefined {
   let places: Map<number, Range> | undefined;
   items.forEach((item, index) => {
-    if (!yaml().isAlias(item) && item.anchor === undefined && item.tag === undefined) return;
+    if (!Yaml.isAlias(item) && item.anchor === undefined && item.tag === undefined) return;
     const [start, end] = item.range;
     const before = source.text.slice(items[index - 1]?.range[1] ?? Math.max(0, start - PROPERTIES_REACH), start);
     const properties = /(?:[&!][^\s,[\]{}]*(?:\s|#.*\n)*){1,2}$/.exec(before)?.[0] ?? '';
@@ -154,7 +153,6 @@ function placesOf(source: Passage, items: readonly Yaml.ParsedNode[]): Map<numbe
 
 function withMerges(written: Entry[]): Pick<Mapping, 'entries' | 'bases'> {
   const own = written.filter(({ key }) => key.text !== '<<');
-  if (own.length === written.length) return { entries: written };
   const taken = new Set(own.map(({ key }) => key.text));
   const bases = written
     .flatMap(({ key, value }) => (key.text === '<<' ? itemsAt(value) : []))
@@ -168,18 +166,25 @@ function withMerges(written: Entry[]): Pick<Mapping, 'entries' | 'bases'> {
   };
 }
 
+/** Nodes are written out field by field, because V8 is slow to add fields to an object that a spread has made. */
+function asScalar(passage: Passage, style: Scalar['style']): Scalar {
+  // eslint-disable-next-line @typescript-eslint/unbound-method -- a passage's `rangeOf` is a closure
+  const { start, end, text, rangeOf } = passage;
+  return { start, end, text, rangeOf, kind: 'scalar', style };
+}
+
 function scalarOf(whole: Passage, { range: [start, end], type, source }: Yaml.Scalar.Parsed): Scalar {
   if (type === 'QUOTE_DOUBLE' || type === 'QUOTE_SINGLE') {
     const inside = decoded(slice(whole, start + 1, end - 1), source, type === 'QUOTE_DOUBLE' ? 'escaped' : 'doubled');
-    return { ...inside, kind: 'scalar', style: 'quoted' };
+    return asScalar(inside, 'quoted');
   }
   if (start === end) {
     // A value that is filled in later belongs right after the colon, whatever blanks and comment follow.
     let at = start;
     while (whole.text[at - 1] === ' ' || whole.text[at - 1] === '\t') at--;
-    return { ...slice(whole, at, at), kind: 'scalar', style: 'plain' };
+    return asScalar(slice(whole, at, at), 'plain');
   }
   const block = type === 'BLOCK_FOLDED' || type === 'BLOCK_LITERAL';
   const body = slice(whole, block ? Math.min(nextLineStart(whole.text, start), end) : start, end);
-  return { ...decoded(body, source, 'raw'), kind: 'scalar', style: block ? 'block' : 'plain' };
+  return asScalar(decoded(body, source, 'raw'), block ? 'block' : 'plain');
 }

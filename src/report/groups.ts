@@ -49,7 +49,9 @@ export function groupFindings(
 }
 
 function extentOf(group: readonly FindingResult[]): string {
-  const workspaces = new Set(group.flatMap(workspacesOf)).size;
+  const named = new Set<string>();
+  for (const finding of group) for (const name of workspacesOf(finding)) named.add(name);
+  const workspaces = named.size;
   const places = new Set(group.map(placeOf)).size;
   if (workspaces === 0) return count(places, 'place');
   return `${places === workspaces ? '' : `${count(places, 'place')}, `}${count(workspaces, 'workspace')}`;

@@ -37,6 +37,8 @@ export class Snapshot implements Tree {
   private readonly walked: ReadonlyMap<string, Listing>;
   private readonly probed = new Map<string, Listing>();
   private readonly links: ReadonlySet<string>;
+  /** The walked paths that are no links. */
+  private readonly real: ReadonlySet<string>;
   private readonly linksByTarget: ReadonlyMap<string, readonly string[]>;
   private readonly realPaths = new Map<string, string>();
   private readonly folded = new Map<readonly string[], ReadonlySet<string>>();
@@ -53,10 +55,11 @@ export class Snapshot implements Tree {
     this.walked = directories;
     this.unlisted = unlisted;
     this.links = new Set(links);
-    this.linksByTarget = groupBy(links, (link) => this.realPath(link));
     this.files = [...directories]
       .flatMap(([directory, { files }]) => files.map((name) => childOf(directory, name)))
       .sort(compareText);
+    this.real = new Set([...directories.keys(), ...this.files.filter((path) => !this.links.has(path))]);
+    this.linksByTarget = groupBy(links, (link) => this.realPath(link));
   }
 
   filesIn(directory: string): readonly string[] {
@@ -83,8 +86,7 @@ export class Snapshot implements Tree {
   }
 
   realPath(path: string): string {
-    if (this.walked.has(path)) return path;
-    if (!this.links.has(path) && this.walked.get(directoryOf(path))?.files.includes(nameOf(path))) return path;
+    if (this.real.has(path)) return path;
     if (this.exists(path)) return remember(this.realPaths, path, () => this.followLinks(path));
     return this.inRealDirectory(path);
   }

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { unconfirms } from '#src/core/finding.js';
 import { shortened } from '#src/core/prose.js';
+import { PrivateCopy } from '#src/engine/private-copy.js';
 import { deploymentsOf } from '#src/estate/deployments/discover.js';
 import { open, scan } from '../support/plan.js';
 import { Sandbox } from '../support/sandbox.js';
@@ -83,6 +85,16 @@ describe('passing a limit on what is followed', () => {
     const [found] = await findingsIn(unit(64), 'terragrunt-mock-outputs');
     assert.match(found.message, /more than 64 elements/);
     assert.equal(found.fix, undefined);
+  });
+
+  it('names a directory that is too crowded to be in the copy, when an engine misses a file', async () => {
+    const sandbox = await Sandbox.create({
+      'above/estate/main.tf': '',
+      ...Object.fromEntries(times(1000, (at) => [`above/${at}.tfvars`, ''])),
+    });
+    const copy = new PrivateCopy(sandbox.path('above/estate'), join(sandbox.root, 'copy'), join(sandbox.root, 'copy'));
+    assert.match(copy.explained('Given variables file ../1.tfvars does not exist.'), /above, because .* 1000 entries/);
+    assert.equal(copy.explained('Invalid value'), 'Invalid value');
   });
 
   it('marks a text that was cut', () => {

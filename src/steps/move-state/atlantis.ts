@@ -1,4 +1,5 @@
 // HCP Terraform was the runner too. This offers Atlantis projects in its place.
+import { stringify } from 'yaml';
 import { posix } from 'node:path';
 import { sortedUnique, uniqueBy } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE } from '../../core/deployment.js';
@@ -12,7 +13,7 @@ import { ATLANTIS_FILE } from '../../estate/atlantis-projects.js';
 import { directoriesCalledBy, reachableFrom } from '../../estate/module-calls.js';
 import { addEntries, addItem } from '../../formats/data-edit.js';
 import { entryOf, itemsAt, scalarAt, type DataNode } from '../../formats/data.js';
-import { parseYaml, yaml } from '../../formats/yaml.js';
+import { parseYaml } from '../../formats/yaml.js';
 import type { StepContext } from '../step.js';
 import type { EstateState, Layout, StateMove } from './layout.js';
 import { certainReads } from './readers.js';
@@ -102,7 +103,7 @@ function entriesFor(
 function printed(value: unknown, flow = false): string {
   return flow
     ? JSON.stringify(value)
-    : yaml().stringify(value, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false }).trimEnd();
+    : stringify(value, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false }).trimEnd();
 }
 
 /** Undefined where the file's shape leaves no place to add to. */

@@ -38,7 +38,7 @@ export function mayRunSomething(path: string): boolean {
 const CANDIDATE = /terraform|terragrunt|\btf[-_]?version|\/tf-/gi;
 /** In configuration, the word is everywhere. Only these can select an engine. */
 const CANDIDATE_IN_CONFIGURATION =
-  /terraform_version(?!_constraint)|TF_VERSION|TERRAFORM_VERSION|hashicorp\/terraform[:"]|(?<=[[,]\s{0,40}")terraform (?=init|plan|apply)/g;
+  /terraform_version(?!_constraint)|TF_VERSION|TERRAFORM_VERSION|hashicorp\/terraform[:"]|terraform (?<=[[,]\s{0,40}"terraform )(?=init|plan|apply)/g;
 const CONFIGURATION =
   /\.(tf|tofu|tfvars)([.-](json|jinja2?|j2|(\w+\.)?example|sample|template|dist))?$|(^|\/)(terragrunt[\w.]*|root)\.hcl$|\.tftest\.hcl$/;
 const SOURCE_CODE =

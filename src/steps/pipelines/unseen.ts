@@ -1,5 +1,5 @@
 // Runners that we cannot read. Seeing no Terraform in them proves nothing, so their workspaces are left unconfirmed.
-import { groupBy, memoize } from '../../core/collections.js';
+import { groupBy, memoize, remember } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { subtreeMatcher } from '../../core/globs.js';
@@ -16,6 +16,7 @@ import {
   type Job,
 } from '../../estate/automation/model.js';
 import { referenceIn } from '../../estate/automation/variables.js';
+import type { Estate } from '../../estate/estate.js';
 import { entriesOf, mappingsIn, nodeAt, scalarAt, scalarsAt } from '../../formats/data.js';
 import { launchedBy, unknownCommandsOf } from './known-programs.js';
 import { terraformMention } from './mentions.js';
@@ -88,10 +89,15 @@ export interface CallEvidence {
   readonly onlyChecks?: boolean;
 }
 
-export function externalCallsOf(context: PipelineContext): CallEvidence[] {
-  return context.automation.files.flatMap((file) =>
-    [...externalCallsIn(file), ...otherActionsIn(context, file)].flatMap(
-      (call) => evidenceOf(context, file, call) ?? [],
+const evidenceIn = memoize((_automation: Automation) => new WeakMap<Estate, readonly CallEvidence[]>());
+
+/** It does not depend on who moves, and a pass asks several times. */
+export function externalCallsOf(context: PipelineContext): readonly CallEvidence[] {
+  return remember(evidenceIn(context.automation), context.estate, () =>
+    context.automation.files.flatMap((file) =>
+      [...externalCallsIn(file), ...otherActionsIn(context, file)].flatMap(
+        (call) => evidenceOf(context, file, call) ?? [],
+      ),
     ),
   );
 }

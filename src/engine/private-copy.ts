@@ -63,7 +63,7 @@ function whereReadable(work: () => void): void {
 }
 
 /** It changes with any write to the file, or to its mode, and when another file takes its place. */
-function stampOf(path: string): string {
+export function stampOf(path: string): string {
   const { ino, size, mtimeMs, ctimeMs } = fs.lstatSync(path, { throwIfNoEntry: false }) ?? {};
   return [ino, size, mtimeMs, ctimeMs].join();
 }

@@ -1,11 +1,11 @@
-// The providers of a run: each is unpacked once for each engine, and not hashed again by commands that only read.
+// The providers of a run: each is unpacked once for each engine, and checked by the `init` of each session.
 import fs from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import { codeOf } from '../core/errors.js';
 import { parseNative } from '../hcl/native.js';
 import { blocksOf, stringAttribute } from '../hcl/query.js';
 import type { Driver, WorkspaceCopy } from './driver.js';
-import { link } from './private-copy.js';
+import { link, stampOf } from './private-copy.js';
 import type { ProcessResult } from './subprocess.js';
 
 const LOCK_FILE = '.terraform.lock.hcl';
@@ -143,24 +143,38 @@ export class SharedProviders {
   }
 }
 
-const NEEDS_NO_NEW_CHECK = new Set(['state', 'workspace', 'output', 'show']);
+/** Of every file below a directory, through links. */
+function stampsBelow(path: string): string[] {
+  const real = fs.realpathSync(path);
+  if (!fs.statSync(real).isDirectory()) return [`${path} ${stampOf(real)}`];
+  return fs.readdirSync(path).flatMap((name) => stampsBelow(join(path, name)));
+}
+
+/** It changes with the lock file, and with any file of an installed provider. */
+function stampOfProviders({ directory }: WorkspaceCopy): string {
+  const stamps = stampsBelow(join(directory, '.terraform', 'providers'));
+  return [fs.readFileSync(join(directory, LOCK_FILE), 'utf8'), ...stamps].join('\n');
+}
+
+const RELIES_ON_INIT = new Set(['plan', 'show', 'state', 'workspace', 'output']);
 
 /**
- * Every command that opens the backend hashes all providers again, which takes seconds for a large one. Once `init` has
- * checked them, the commands that configure no provider see the lock file's versions without its hashes. All others,
- * such as `init`, `plan` and `apply`, see the whole file. The driver serves one session.
+ * Every command that opens the backend hashes all providers again, and `plan` does it four times, which takes seconds
+ * for a large one. So for as long as the providers and the lock file are as `init` checked them, these commands see the
+ * lock file's versions without its hashes. The driver serves one session.
  */
 export function hashingOnce(driver: Driver): Driver {
-  let isChecked = false;
+  let checked: string | undefined;
   let running = 0;
   let restore: (() => void) | undefined;
   const showHashes = (): void => {
     restore?.();
     restore = undefined;
   };
-  const hideHashes = ({ directory, scratch }: WorkspaceCopy): void => {
+  const hideHashes = (workspace: WorkspaceCopy): void => {
+    if (checked === undefined || checked !== stampOfProviders(workspace)) return;
+    const { directory, scratch } = workspace;
     const locked = lockedProvidersIn(directory);
-    if (locked.length === 0) return;
     // It is moved and not overwritten, since it may be a link to a real file.
     const [path, aside] = [join(directory, LOCK_FILE), join(scratch, LOCK_FILE)];
     fs.renameSync(path, aside);
@@ -172,12 +186,12 @@ export function hashingOnce(driver: Driver): Driver {
   };
   const run: Driver['run'] = async (workspace, args, options) => {
     const [command = ''] = args;
-    if (!NEEDS_NO_NEW_CHECK.has(command)) showHashes();
-    else if (isChecked && running === 0) ifPossible(hideHashes.bind(undefined, workspace));
+    if (!RELIES_ON_INIT.has(command)) showHashes();
+    else if (running === 0) ifPossible(hideHashes.bind(undefined, workspace));
     running++;
     try {
       const ran = await driver.run(workspace, args, options);
-      if (command === 'init') isChecked = ran.ok;
+      if (command === 'init') ifPossible(() => (checked = ran.ok ? stampOfProviders(workspace) : undefined));
       return ran;
     } finally {
       if (--running === 0) showHashes();

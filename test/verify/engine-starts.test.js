@@ -64,16 +64,16 @@ describe('the cost of verifying', () => {
         .sort(),
       [OPENTOFU_HOST, TERRAFORM_HOST],
     );
-    const each = ['terraform init', 'terraform plan', 'tofu init', 'tofu plan'].map((start) => `${start} with hashes`);
+    const each = ['terraform init with hashes', 'terraform plan', 'tofu init with hashes', 'tofu plan'];
     assert.deepEqual(takeStarts().sort(), [...each, ...each].sort());
   });
 
-  it('adds a show, which hashes nothing again, for a plan with changes', async () => {
+  it('adds a show for a plan with changes', async () => {
     const { deployments } = await sandbox.json(['verify', '--include', 'a', '--', '-replace=null_resource.a']);
     assert.deepEqual([deployments[0].result, deployments[0].pending], ['identical', ['null_resource.a']]);
     assert.deepEqual(
       takeStarts(),
-      ['terraform', 'tofu'].flatMap((name) => [`${name} init with hashes`, `${name} plan with hashes`, `${name} show`]),
+      ['terraform', 'tofu'].flatMap((name) => [`${name} init with hashes`, `${name} plan`, `${name} show`]),
     );
   });
 });
@@ -134,6 +134,15 @@ for (const engine of ['terraform', 'tofu']) {
         return text;
       };
       assert.deepEqual(await inSessions(readAndSpoil), [GENUINE, GENUINE, GENUINE]);
+    });
+
+    it('is checked again by plan if it changes after init', async () => {
+      const spoilAndPlan = async (path, { run }) => {
+        fs.chmodSync(path, 0o755);
+        fs.writeFileSync(path, GENUINE.toUpperCase());
+        return (await run(['plan', '-no-color'])).stderr;
+      };
+      for (const said of await inSessions(spoilAndPlan)) assert.match(said, /match\s+any\s+of\s+the\s+checksums/);
     });
 
     it('is left where it is, and as it is, in an unpacked mirror', async () => {

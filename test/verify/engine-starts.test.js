@@ -10,8 +10,9 @@ import { summarize } from '#src/engine/plans/summary.js';
 import { deploymentsOf } from '#src/estate/deployments/discover.js';
 import { downloads, LOCK, requiring } from '../locks/estate.js';
 import { zipOf } from '../support/archives.js';
+import { readFiles } from '../support/files.js';
 import { open } from '../support/plan.js';
-import { versionsToTest } from '../support/programs.js';
+import { inFull, needProgram, versionsToTest } from '../support/programs.js';
 import { OPENTOFU_HOST, TERRAFORM_HOST, THIS_PLATFORM } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -48,6 +49,7 @@ describe('the cost of verifying', () => {
   });
 
   beforeEach(() => {
+    sandbox.cliConfig = '';
     sandbox.registry.requests.length = 0;
     fs.rmSync(join(sandbox.home, 'starts'), { force: true });
   });
@@ -75,6 +77,48 @@ describe('the cost of verifying', () => {
       takeStarts(),
       ['terraform', 'tofu'].flatMap((name) => [`${name} init with hashes`, `${name} plan`, `${name} show`]),
     );
+  });
+
+  inFull('is the same for each of two runs at once, which leave nothing behind', async () => {
+    for (const { deployments } of await Promise.all([sandbox.json(['verify']), sandbox.json(['verify'])]))
+      assert.deepEqual(
+        deployments.map(({ result }) => result),
+        ['identical', 'identical'],
+      );
+    const left = fs.readdirSync(sandbox.tmp).filter((name) => name.startsWith('tofu-migrate-'));
+    assert.deepEqual([downloads(sandbox).length, takeStarts().length, left], [4, 16, []]);
+  });
+
+  inFull('does not spare a workspace with wrong hashes, though another has installed the provider', async () => {
+    const lock = sandbox.read(`b/${LOCK}`);
+    sandbox.write({ [`b/${LOCK}`]: lock.replace(/(h1|zh):.{4}/g, '$1:0000') });
+    const { deployments, exitCode } = await sandbox.json(['verify', '--concurrency', '1']);
+    sandbox.write({ [`b/${LOCK}`]: lock });
+    assert.deepEqual(
+      deployments.map(({ result }) => result),
+      ['identical', 'unverified'],
+    );
+    assert.match(deployments[1].detail, /match\s+any\s+of\s+the\s+checksums/);
+    assert.notEqual(exitCode, 0);
+  });
+
+  inFull('leaves dev_overrides to choose the provider that plans', async function () {
+    const real = needProgram(this, 'terraform-provider-null', '3.2.4');
+    const hosts = [TERRAFORM_HOST, OPENTOFU_HOST];
+    const overrides = hosts.map((host) => {
+      const directory = join(sandbox.home, host);
+      const script = `#!/bin/sh\n: > '${directory}/ran'\nexec '${real}' "$@"\n`;
+      fs.mkdirSync(directory);
+      fs.writeFileSync(join(directory, 'terraform-provider-null'), script, { mode: 0o755 });
+      return `"${host}/hashicorp/null" = "${directory}"\n`;
+    });
+    sandbox.cliConfig = `provider_installation {\ndev_overrides {\n${overrides.join('')}}\ndirect {}\n}\n`;
+    const { deployments } = await sandbox.json(['verify']);
+    assert.deepEqual(
+      deployments.map(({ result, reason }) => reason ?? result),
+      ['identical', 'identical'],
+    );
+    for (const host of hosts) assert.ok(fs.existsSync(join(sandbox.home, host, 'ran')), host);
   });
 });
 
@@ -152,6 +196,42 @@ for (const engine of ['terraform', 'tofu']) {
       sandbox.cliConfig = `provider_installation {\n  filesystem_mirror { path = "${sandbox.home}/.terraform/providers" }\n}\n`;
       assert.deepEqual(await inSessions((path) => fs.realpathSync(path)), [file, file, file]);
       assert.deepEqual([fs.statSync(file).mode & 0o200, downloads(sandbox)], [0o200, []]);
+    });
+
+    inFull('comes from the mirror alone, which fails every workspace if it holds another package', async () => {
+      const archive = join(sandbox.home, host, 'acme/tiny', `terraform-provider-tiny_1.0.0_${THIS_PLATFORM}.zip`);
+      const offer = async (text) => fs.writeFileSync(archive, await zipOf({ 'terraform-provider-tiny_v1.0.0': text }));
+      fs.mkdirSync(join(archive, '..'), { recursive: true });
+      sandbox.cliConfig = `provider_installation {\n  filesystem_mirror { path = "${sandbox.home}" }\n}\n`;
+      await offer(GENUINE);
+      assert.deepEqual(await inSessions(), [GENUINE, GENUINE, GENUINE]);
+      await offer(GENUINE.toUpperCase());
+      for (const reason of await inSessions()) assert.match(reason, /init failed[^]*checksums/);
+      assert.deepEqual(downloads(sandbox), []);
+    });
+
+    inFull('is neither taken from plugin_cache_dir nor put there', async () => {
+      const cache = join(sandbox.home, 'plugins');
+      fs.mkdirSync(cache);
+      sandbox.cliConfig = `plugin_cache_dir = "${cache}"\n`;
+      assert.deepEqual([await inSessions(), fs.readdirSync(cache)], [[GENUINE, GENUINE, GENUINE], []]);
+      await sandbox.must(engine, ['init'], { cwd: 'a' });
+      const filled = readFiles(cache);
+      for (const path of await inSessions((each) => fs.realpathSync(each))) assert.ok(!path.startsWith(cache), path);
+      assert.deepEqual([readFiles(cache), downloads(sandbox).length], [filled, 3]);
+    });
+
+    inFull('is shared where only junctions are allowed, as on Windows', async () => {
+      const real = fs.symlinkSync;
+      fs.symlinkSync = (target, path, type) => {
+        if (type !== 'junction') throw Object.assign(new Error('EPERM'), { code: 'EPERM' });
+        real(target, path, type);
+      };
+      try {
+        assert.deepEqual([await inSessions(), downloads(sandbox).length], [[GENUINE, GENUINE, GENUINE], 1]);
+      } finally {
+        fs.symlinkSync = real;
+      }
     });
 
     it('has its hashes back in the lock file after a command that only reads', async () => {

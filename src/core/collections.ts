@@ -16,7 +16,12 @@ export function uniqueBy<T>(values: Iterable<T>, keyOf: (value: T) => unknown): 
 
 export function groupBy<T, K>(values: Iterable<T>, keyOf: (value: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
-  for (const value of values) remember(groups, keyOf(value), () => []).push(value);
+  for (const value of values) {
+    const key = keyOf(value);
+    const group = groups.get(key);
+    if (group) group.push(value);
+    else groups.set(key, [value]);
+  }
   return groups;
 }
 
@@ -43,5 +48,5 @@ export function remember<K, V>(store: Store<K, V>, key: K, compute: () => NoInfe
 /** Remembers a pure function's result for as long as its argument lives. */
 export function memoize<K extends object, V>(compute: (key: K) => V): (key: K) => V {
   const results = new WeakMap<K, V>();
-  return (key) => remember(results, key, () => compute(key));
+  return (key) => results.get(key) ?? remember(results, key, () => compute(key));
 }

@@ -5,7 +5,7 @@ import type * as Zod from 'zod';
 
 const require = createRequire(import.meta.url);
 
-/** Gives a function that loads the package when it is first called: `lazyLibrary<typeof Yaml>('yaml')`. */
+/** Gives a function that loads the package when it is first called: `lazyLibrary<typeof Zod>('zod')`. */
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- the caller names the library's type
 export function lazyLibrary<T>(name: string): () => T {
   let library: T | undefined;

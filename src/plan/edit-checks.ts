@@ -39,9 +39,11 @@ export function mergedEdits(tree: Overlay, findings: readonly Finding[]): Edit[]
   });
 }
 
+/** `kept` is sorted, so only its last edits can be in the same place. */
 function isRepeat(next: RuleEdit, kept: readonly RuleEdit[]): boolean {
   const textOf = ({ edit }: RuleEdit): string | undefined => (edit.kind === 'delete' ? undefined : edit.text);
-  return kept.some((other) => other.start === next.start && other.end === next.end && textOf(other) === textOf(next));
+  const elsewhere = kept.findLastIndex(({ start, end }) => start !== next.start || end !== next.end);
+  return kept.slice(elsewhere + 1).some((other) => textOf(other) === textOf(next));
 }
 
 function problemIn(file: string, text: string): string | undefined {

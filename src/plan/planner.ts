@@ -1,4 +1,4 @@
-import { compareText, groupBy, remember, sortedUnique } from '../core/collections.js';
+import { compareText, groupBy, groupsOf, remember, sortedUnique } from '../core/collections.js';
 import { unconfirms } from '../core/finding.js';
 import { directoryOf } from '../core/paths.js';
 import { FIRST_RELEASE } from '../core/releases.js';
@@ -85,10 +85,14 @@ function byWorkspace<Item extends { readonly workspaces: readonly string[] }, En
   entryOf: (item: Item) => Entry,
 ): Map<string, Entry[]> {
   const lists = new Map<string, Entry[]>();
-  for (const same of groupBy(items, (item) => JSON.stringify(entryOf(item))).values()) {
-    const [entry] = same.map(entryOf);
-    for (const path of new Set(same.flatMap(({ workspaces }) => workspaces)))
-      if (entry) remember(lists, path, () => []).push(entry);
+  for (const same of groupsOf(items, (item) => JSON.stringify(entryOf(item)))) {
+    const entry = entryOf(same[0]);
+    for (const { workspaces } of same) {
+      for (const path of workspaces) {
+        const list = remember(lists, path, () => []);
+        if (list.at(-1) !== entry) list.push(entry);
+      }
+    }
   }
   return lists;
 }

@@ -66,12 +66,14 @@ function withSharedCallers(context: PipelineContext, findings: readonly Pipeline
     blocker: terraformRunner,
     unseenInstaller,
   });
-  const followed = context.automation.files.flatMap((file) =>
-    externalCallsIn(file).flatMap((call) =>
-      follow(context.estate, file, call) ? `${call.target.start} ${file.path}` : [],
+  const followed = new Set(
+    context.automation.files.flatMap((file) =>
+      externalCallsIn(file).flatMap((call) =>
+        follow(context.estate, file, call) ? `${call.target.start} ${file.path}` : [],
+      ),
     ),
   );
-  return [...findings.filter(({ file, offset }) => !followed.includes(`${offset} ${file}`)), ...callers];
+  return [...findings.filter(({ file, offset }) => !followed.has(`${offset} ${file}`)), ...callers];
 }
 
 /** A pipeline that other repositories call is never switched, since that would move them all. */

@@ -42,6 +42,8 @@ const SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[^"'-]|-(?!----END)){1,20000})/dg,
   // People put "/" and "@" in a URL's password without escaping them. A port is not a password.
   /:\/\/[^\s/:"']*:(?!\d+\/)([^\s"']{1,200}?)@(?![^\s/"']*@)/dg,
+  // A longer password is a token, in which they are escaped.
+  /:\/\/[^\s/:"']*:([^\s/@"']{201,})@/dg,
   /https?:\/\/([^\s/:@"']{16,})@/dg,
   /hooks\.slack\.com\/services\/([\w/]+)/dg,
   // Nexus takes its token as the last segment of a service's address.

@@ -75,14 +75,16 @@ export async function holdLock(session: Session, program: string, given: NodeJS.
     child.stdin?.destroy();
     await ended;
   };
-  for (let waited = 0; waited < LONGEST_WAIT_MILLISECONDS; waited += POLL_MILLISECONDS) {
+  let waited = 0;
+  for (; waited < LONGEST_WAIT_MILLISECONDS; waited += POLL_MILLISECONDS) {
     if (await Promise.race([ended, sleep(POLL_MILLISECONDS, false)])) break;
     if (fs.readFileSync(log, 'utf8').includes('Enter a value'))
       return found({ release: () => end(false), leave: () => end(true) });
   }
   await end(false);
   const stderr = session.unmask(fs.readFileSync(log, 'utf8'));
+  const late = waited < LONGEST_WAIT_MILLISECONDS ? '' : ` within ${LONGEST_WAIT_MILLISECONDS / 1000} seconds`;
   return unknown(
-    `${engine} could not lock the state:\n${engineMessage({ ok: false, exitCode: 1, stdout: '', stderr })}`,
+    `${engine} could not lock the state${late}:\n${engineMessage({ ok: false, exitCode: 1, stdout: '', stderr })}`,
   );
 }

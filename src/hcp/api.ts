@@ -137,7 +137,7 @@ export class HcpApi {
   /** Every page. A 404 is unknown, since a list that the token may not read is not an empty one. */
   async all<T>(what: string, path: string, schema: ZodType<T>, query: Query = {}): Promise<Fact<T[]>> {
     const items: T[] = [];
-    for (let number = 1; number <= MOST_PAGES;) {
+    for (let number = 1; ;) {
       const url = this.urlOf(path, { ...query, 'page[number]': String(number), 'page[size]': String(PAGE_SIZE) });
       const page = await this.get(what, url, pageSchema());
       if (page.kind !== 'found') return unknown(page.reason);
@@ -147,6 +147,7 @@ export class HcpApi {
       const next = page.value.meta?.pagination?.['next-page'];
       if (!next) return found(items);
       if (next <= number) break;
+      if (next > MOST_PAGES) return unknown(`${this.host} gave ${what} in more than the limit of ${MOST_PAGES} pages`);
       number = next;
     }
     return this.unreadable(what);

@@ -1,9 +1,14 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
+import { z } from 'zod';
+import { templateReads } from '#src/app/verify/plan-inputs.js';
+import { found as foundFact } from '#src/core/fact.js';
 import { unconfirms } from '#src/core/finding.js';
 import { shortened } from '#src/core/prose.js';
+import { maskSecrets } from '#src/core/secrets.js';
 import { PrivateCopy } from '#src/engine/private-copy.js';
 import { deploymentsOf } from '#src/estate/deployments/discover.js';
+import { HcpApi } from '#src/hcp/api.js';
 import { open, scan } from '../support/plan.js';
 import { Sandbox } from '../support/sandbox.js';
 import { DOUBLING } from './doubling.js';
@@ -95,6 +100,31 @@ describe('passing a limit on what is followed', () => {
     const copy = new PrivateCopy(sandbox.path('above/estate'), join(sandbox.root, 'copy'), join(sandbox.root, 'copy'));
     assert.match(copy.explained('Given variables file ../1.tfvars does not exist.'), /above, because .* 1000 entries/);
     assert.equal(copy.explained('Invalid value'), 'Invalid value');
+  });
+
+  it('sees that a template reads a file, however far into an expression', () => {
+    for (const before of [`a = "${'x'.repeat(5000)}"`, 'a = { b = 1 }', 'a = "}"', 'a = "\\"}"', 'a = "${b}"'])
+      assert.ok(templateReads(`" \${jsonencode({ ${before}, c = file("c") })}`), before);
+    assert.ok(templateReads('%{ if a == "${file("a")}" }'));
+    for (const text of ['${a} file("a")', '${f({ a = "{" })} file("a")', '${"file(a)"}'])
+      assert.ok(!templateReads(text), text);
+  });
+
+  it('hides a token of any length in a URL', () => {
+    for (const length of [200, 201, 5000])
+      assert.doesNotMatch(maskSecrets(`git clone https://ci:${'Zq7'.repeat(length).slice(-length)}@git.test/a`), /Zq7/);
+  });
+
+  it('names the limit when a list from HCP Terraform has too many pages', async () => {
+    const listOf = (pages) => {
+      const api = new HcpApi(undefined, 'hcp.test', new URL('https://hcp.test/api/v2/'));
+      let number = 0;
+      api.get = async () =>
+        foundFact({ data: [++number], meta: { pagination: { 'next-page': number < pages ? number + 1 : null } } });
+      return api.all('the workspaces', 'workspaces', z.number());
+    };
+    assert.equal((await listOf(1000)).value.length, 1000);
+    assert.match((await listOf(1001)).reason, /limit of 1000 pages/);
   });
 
   it('marks a text that was cut', () => {

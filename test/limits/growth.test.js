@@ -129,6 +129,20 @@ describe('an estate in which each level uses the next one twice', () => {
     );
   });
 
+  it('lists a read with too many instances as unresolved', async () => {
+    const resolutionsOf = async (count) => {
+      const sandbox = await Sandbox.create({
+        'app/main.tf': `terraform {\n  backend "local" {}\n}\ndata "terraform_remote_state" "all" {\n  count = ${count}\n  backend = "s3"\n  config = { bucket = "states", key = "base\${count.index}" }\n}\n`,
+        'net/main.tf': 'terraform {\n  backend "s3" {\n    bucket = "states"\n    key = "base0"\n  }\n}\n',
+      });
+      const { estate, settings } = await open(sandbox);
+      return stateReadsOf(estate, deploymentsOf(estate, settings))
+        .filter(({ producers }) => producers.includes('net'))
+        .map(({ resolution }) => resolution);
+    };
+    assert.deepEqual([await resolutionsOf(200), await resolutionsOf(201)], [['resolved'], ['unresolved']]);
+  });
+
   it('lists each state that its paths read, and one unresolved read for those past the limit', async () => {
     const differing = (name) => `  key = "\${var.key}${name}"\n`;
     assert.deepEqual(

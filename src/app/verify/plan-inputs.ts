@@ -27,7 +27,22 @@ export class Unpinned extends Error {}
 const READERS = String.raw`file(?:base64|exists|set|md5|(?:base64)?sha\d+)?|templatefile|read_terragrunt_config|read_tfvars_file|sops_decrypt_file`;
 const IS_READER = new RegExp(`^(?:core::)?(?:${READERS})$`);
 const CALLS_READER = new RegExp(String.raw`\b(?:${READERS})\s*[(/#]`);
-export const TEMPLATE_READS = new RegExp(String.raw`[$%]\{[^}]{0,500}\b(?:${READERS})\s*\(`);
+const TEMPLATE_TOKEN = new RegExp(String.raw`[$%]\{|\\["\\]|[{}"]|\b(?:${READERS})\s*\(`, 'g');
+
+/** Whether a text, if it is used as a template, calls a function that reads a file. */
+export function templateReads(text: string): boolean {
+  if (!CALLS_READER.test(text)) return false;
+  const open: ('{' | '"')[] = [];
+  for (const [token] of text.matchAll(TEMPLATE_TOKEN)) {
+    if (token === '${' || token === '%{') open.push('{');
+    else if (open.at(-1) === '{') {
+      if (token.endsWith('(')) return true;
+      if (token === '}') open.pop();
+      else if (token === '{' || token === '"') open.push(token);
+    } else if (token === '"') open.pop();
+  }
+  return false;
+}
 
 /** The data sources that read files, and the arguments that name them. */
 const READING_SOURCES: Readonly<Record<string, readonly string[]>> = {

@@ -31,7 +31,7 @@ import { deploymentResult } from '../deployments/inventory.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { Comparison } from './comparison.js';
 import { FileDigests, kindOf } from './file-digests.js';
-import { checkLocked, pathsNamedIn, PlanInputs, TEMPLATE_READS, Unpinned } from './plan-inputs.js';
+import { checkLocked, pathsNamedIn, PlanInputs, templateReads, Unpinned } from './plan-inputs.js';
 import { idOf, VerifyRecord, type Digests, type Proof, type ProofInputs } from './record.js';
 import type { PlanListener } from './verify-deployment.js';
 
@@ -357,7 +357,7 @@ export class Proofs {
     if (isConfigurationFile(file.slice(dirname(file).length + 1)) || /\.(md|hcl)$/.test(file)) return [];
     return remember(this.named, file, () => {
       const [text, name] = [fs.readFileSync(file, 'utf8'), relative(this.root, file).replaceAll(sep, '/')];
-      if (TEMPLATE_READS.test(text)) throw new Unpinned(`${name} reads further files`);
+      if (templateReads(text)) throw new Unpinned(`${name} reads further files`);
       if (
         VERSION_FILES.some((each) => file.endsWith(sep + each)) &&
         /^((terraform|opentofu|terragrunt)\W+)?(latest|min-required)/m.test(text)

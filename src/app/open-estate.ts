@@ -64,7 +64,7 @@ export async function readEstate(
 ): Promise<OpenedEstate> {
   const { path, programs, env } = invocation;
   if (snapshot.repositories.length > 0) {
-    const names = listOf(snapshot.repositories.map((directory) => joinPath(path, directory)));
+    const names = listOf(snapshot.repositories.map((directory) => joinPath('', path, directory)));
     noticeOnce(`Other git repositories are left alone: ${names}. Run tofu-migrate on each one separately.`);
   }
   if (snapshot.files.length > LARGE_ESTATE_FILES) await keepHeapSmall();

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { codeOf } from './errors.js';
-import { RENAME_WAIT_MILLISECONDS } from './limits.js';
+import { MAX_RENAME_MILLISECONDS } from './limits.js';
 
 const PAUSE_MILLISECONDS = 50;
 
@@ -17,7 +17,7 @@ export function rename(from: string, to: string): void {
       const isHeld = process.platform === 'win32' && ['EPERM', 'EACCES', 'EBUSY'].includes(codeOf(error) ?? '');
       // Windows gives the same codes for a directory that is in the way.
       if (!isHeld || fs.statSync(to, { throwIfNoEntry: false })?.isDirectory()) throw error;
-      if (waited >= RENAME_WAIT_MILLISECONDS) {
+      if (waited >= MAX_RENAME_MILLISECONDS) {
         const message = `${to} cannot be replaced: another program has it open, or its folder is read-only`;
         throw Object.assign(new Error(message), { code: codeOf(error) });
       }

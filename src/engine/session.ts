@@ -6,6 +6,7 @@ import { DEFAULT_CLI_WORKSPACE, type Deployment } from '../core/deployment.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import { lazySchema } from '../core/lazy.js';
 import { listOf } from '../core/prose.js';
+import { rename } from '../core/rename.js';
 import {
   initArguments,
   variableArguments,
@@ -106,13 +107,13 @@ function namesCopy({ type, config }: ResolvedBackend, { scratch }: WorkspaceCopy
 async function withoutLocalStates(directory: string, work: () => Promise<ProcessResult>): Promise<ProcessResult> {
   const paths = ['terraform.tfstate', 'terraform.tfstate.d'].map((name) => join(directory, name));
   const present = paths.filter((path) => fs.existsSync(path));
-  for (const path of present) fs.renameSync(path, `${path}.aside`);
+  for (const path of present) rename(path, `${path}.aside`);
   try {
     return await work();
   } finally {
     for (const path of present) {
       fs.rmSync(path, { recursive: true, force: true });
-      fs.renameSync(`${path}.aside`, path);
+      rename(`${path}.aside`, path);
     }
   }
 }

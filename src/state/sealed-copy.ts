@@ -7,6 +7,7 @@ import { memoize, remember } from '../core/collections.js';
 import { found, unknown, type Fact } from '../core/fact.js';
 import { parseJsonAs } from '../core/json.js';
 import { lazySchema } from '../core/lazy.js';
+import { rename } from '../core/rename.js';
 import type { RunOptions } from '../engine/driver.js';
 import { engineMessage } from '../engine/engine-message.js';
 import { cleanEnvironment } from '../engine/programs.js';
@@ -157,7 +158,7 @@ export async function writeSealedCopy(seal: Seal, path: string, state: StateText
       isSame = given !== undefined && fingerprintOf(read.value) === fingerprintOf(given);
     }
     if (!isSame) return unknown('What was read back differs from the state.');
-    fs.renameSync(file, path);
+    rename(file, path);
     return found(path);
   });
 }

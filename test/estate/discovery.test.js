@@ -7,6 +7,7 @@ import { callsOf } from '#src/estate/module-calls.js';
 import { Snapshot } from '#src/tree/snapshot.js';
 import { open, scan } from '../support/plan.js';
 import { Sandbox } from '../support/sandbox.js';
+import { skipOnWindows } from '../support/windows.js';
 
 const BACKEND = 'terraform {\n  backend "s3" {}\n}\n';
 const PROVIDER = 'provider "random" {}\n';
@@ -140,6 +141,7 @@ describe('estate discovery', () => {
   });
 
   it('says why a file cannot be read', async () => {
+    skipOnWindows('modes');
     const sandbox = await Sandbox.create({
       'huge/main.tf': Buffer.alloc(17 * 2 ** 20, '#'),
       'utf16/main.tf': Buffer.from(`\ufeff${BACKEND}`, 'utf16le'),

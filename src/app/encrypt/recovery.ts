@@ -8,6 +8,7 @@ import { withRunLock } from '../../apply/run-lock.js';
 import { nameOfState } from '../../core/deployment.js';
 import { messageOf, Refusal } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
+import { rename } from '../../core/rename.js';
 import { fingerprintOf } from '../../state/probe.js';
 import type { Seal } from '../../state/sealed-copy.js';
 import { envelopeOf, isTruncated } from '../../state/state-file.js';
@@ -113,7 +114,7 @@ export async function settleUnproved(operation: EncryptOperation, probes: readon
     else if (fingerprintOf(backup.state) !== fingerprint) {
       // The next rewrite would replace it.
       const kept = `${record.file}.serial-${backup.state.serial}`;
-      fs.renameSync(join(root, record.file), join(root, kept));
+      rename(join(root, record.file), join(root, kept));
       notes.push(
         `The state of ${nameOfState(deployment)} differs from the backup of an unfinished rewrite. Unless it has been applied since, compare it with ${kept}.`,
       );

@@ -7,6 +7,7 @@ import { batchEstate, commitAll, git } from '../batch/estate.js';
 import { PROJECT_ROOT, readFiles, writeFiles } from '../support/files.js';
 import { inFull, needProgram } from '../support/programs.js';
 import { MAIN, Sandbox } from '../support/sandbox.js';
+import { skipOnWindows } from '../support/windows.js';
 import { pullRequests, waves, workspace } from './estate.js';
 import { GitHub, GitLab, TOKEN } from './stand-in.js';
 
@@ -53,6 +54,7 @@ describe('batch --pull-requests', () => {
 
   /** Puts a git before the real one that notes how it is run. */
   function watchGit() {
+    skipOnWindows('shell');
     const log = join(sandbox.root, 'git.log');
     const script = `#!/bin/sh\necho "$* | \${TOFU_MIGRATE_GIT_PASSWORD:+login}" >> ${log}\ncat "$GIT_DIR/config" >> ${log} 2>/dev/null\nexec /usr/bin/git "$@"\n`;
     writeFileSync(join(sandbox.bin, 'git'), script, { mode: 0o755 });
@@ -112,6 +114,7 @@ describe('batch --pull-requests', () => {
   });
 
   it('says that the token may not edit workflows, and opens the other waves', async () => {
+    skipOnWindows('shell');
     const workflow =
       'on: push\njobs:\n  plan:\n    runs-on: ubuntu-latest\n    steps:\n      - uses: hashicorp/setup-terraform@v3\n      - run: terraform -chdir=app plan\n';
     await host({ ...THREE, '.github/workflows/app.yml': workflow }, GitHub);
@@ -133,7 +136,7 @@ describe('batch --pull-requests', () => {
   it('refuses before it asks any server when the forge or the token is not given', async () => {
     await host(THREE);
     const unnamed = await sandbox.cli(['batch', '--pull-requests'], { env: server.env });
-    assert.deepEqual([unnamed.exitCode, /--forge github/.test(unnamed.stderr)], [2, true]);
+    assert.deepEqual([unnamed.exitCode, /--forge github/.test(unnamed.stderr)], [2, true], unnamed.stderr);
     const wrong = await pullRequests(sandbox, 'gitea', server.env);
     assert.deepEqual([wrong.exitCode, /^Set GITEA_TOKEN/.test(wrong.waves)], [2, true]);
     assert.deepEqual(server.calls, []);

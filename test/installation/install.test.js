@@ -6,6 +6,7 @@ import { useDemoMirror } from '../support/demo.js';
 import { PROJECT_ROOT } from '../support/files.js';
 import { FULL } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
+import { skipOnWindows } from '../support/windows.js';
 import { offerLockedPackages } from './npm-registry.js';
 
 const NOT_SOURCE = ['.git', '.engines', 'node_modules', 'dist'];
@@ -16,6 +17,7 @@ describe('installed outside the checkout', function () {
 
   // Packing deletes and rebuilds dist/, so it gets a copy of the project.
   beforeEach(async () => {
+    skipOnWindows('npm under Wine has neither the cache nor the esbuild that packing needs');
     sandbox = useDemoMirror(await Sandbox.create('demo'));
     await offerLockedPackages(sandbox);
     source = join(sandbox.root, 'source');
@@ -24,7 +26,7 @@ describe('installed outside the checkout', function () {
       cpSync(join(PROJECT_ROOT, name), join(source, name), { recursive: true, verbatimSymlinks: true });
     }
   });
-  afterEach(() => sandbox.close());
+  afterEach(() => sandbox?.close());
 
   async function assertInstallsAndMigrates(...operands) {
     const prefix = join(sandbox.root, 'global prefix');

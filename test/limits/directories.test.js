@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { LOCK, workspace } from '../locks/estate.js';
 import { zipOf } from '../support/archives.js';
 import { MAIN, Sandbox } from '../support/sandbox.js';
+import { skipOnWindows } from '../support/windows.js';
 
 const PRELOAD = new URL('../support/removed-directory.js', import.meta.url).href;
 
@@ -11,6 +12,7 @@ describe('a directory that cannot be made', () => {
   let sandbox;
 
   beforeEach(async () => {
+    skipOnWindows('Windows cannot remove a working directory');
     sandbox = await Sandbox.create(workspace('a', { 'acme/tiny': '1.0.0' }));
     await sandbox.registry.addProvider('acme/tiny', '1.0.0');
   });

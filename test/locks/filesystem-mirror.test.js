@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { zipOf } from '../support/archives.js';
 import { writeFiles } from '../support/files.js';
 import { Sandbox } from '../support/sandbox.js';
+import { homeFile } from '../support/windows.js';
 import { lock, LOCK, PLATFORMS, tofuLock, workspace } from './estate.js';
 
 const PINS = { 'acme/packed': '1.0.0', 'acme/unpacked': '2.0.0' };
@@ -54,7 +55,7 @@ describe('locking from a filesystem mirror', () => {
     const sandbox = await Sandbox.create({ ...workspace('own', PINS), ...workspace('other', PINS) });
     await fill(sandbox.path('own/terraform.d/plugins'));
     assert.deepEqual((await lock(sandbox)).statuses, { own: 'migrated', other: 'blocked' });
-    await fill(join(sandbox.home, '.terraform.d/plugins'));
+    await fill(join(sandbox.home, homeFile('.terraform.d/plugins')));
     assert.deepEqual((await lock(sandbox)).statuses, { own: 'migrated', other: 'migrated' });
   });
 

@@ -5,6 +5,7 @@ import { readCliConfig } from '#src/registry/cli-config/config.js';
 import { zipOf } from '../support/archives.js';
 import { writeFiles } from '../support/files.js';
 import { Sandbox } from '../support/sandbox.js';
+import { homeFile } from '../support/windows.js';
 import { lock, PLATFORMS, workspace } from './estate.js';
 
 const PINS = { 'acme/tiny': '1.0.0' };
@@ -75,16 +76,17 @@ describe('CLI configurations that would let tofu bypass a mirror', () => {
   });
 
   it("include a .tofurc that hides .terraformrc, and a plugin folder of Terraform's alone", async () => {
-    const { home } = await Sandbox.create();
+    const { home, env: all } = await Sandbox.create();
+    const env = { ...all, TF_CLI_CONFIG_FILE: undefined };
     writeFiles(home, {
-      '.tofurc': '',
-      '.terraformrc': installation(NEXUS),
-      '.terraform.d/plugins/registry.terraform.io/acme/x': '',
+      [homeFile('.tofurc')]: '',
+      [homeFile('.terraformrc')]: installation(NEXUS),
+      [homeFile('.terraform.d/plugins/registry.terraform.io/acme/x')]: '',
     });
-    const [hiding, folder] = mirrorAdvice(readCliConfig({ HOME: home }), { HOME: home });
-    assert.match(hiding.problems[0], /hides .*\.terraformrc/);
+    const [hiding, folder] = mirrorAdvice(readCliConfig(env), env);
+    assert.match(hiding.problems[0], /hides .*terraform\.?rc/);
     assert.ok(hiding.corrected.includes(TOFUS));
-    assert.equal(folder.file, join(home, '.terraform.d/plugins'));
+    assert.equal(folder.file, join(home, homeFile('.terraform.d/plugins')));
   });
 
   it('are reported when they do not parse, or need a later target', async () => {

@@ -7,6 +7,8 @@ import { Worker } from 'node:worker_threads';
 import { applyPlan } from '#src/app/migration.js';
 import { askGit } from '#src/engine/git-checkout.js';
 import { runSubprocess } from '#src/engine/subprocess.js';
+import { readCliConfig } from '#src/registry/cli-config/config.js';
+import { ociCredentials } from '#src/registry/oci/credentials.js';
 import { commitAll, pathsWith, PINNED } from '../batch/estate.js';
 import { UNITS } from '../rollback/estate.js';
 import { copyFixture, readFiles, writeFiles } from '../support/files.js';
@@ -143,6 +145,15 @@ describeOnWindows('a program on Windows', () => {
     const onPath = await sandbox.json(['scan'], { env: { Path: shims } });
     const named = await sandbox.json(['scan', '--tofu', '..\\my shims\\tofu']);
     assert.deepEqual([onPath.target, named.target], ['1.10.3', '1.10.3']);
+  });
+
+  it('gives OCI credentials as a .cmd helper, as gcloud installs it', async () => {
+    const answer = '@echo {"Username":"%~1","Secret":"s"}\r\n';
+    writeFiles(shims, { 'docker-credential-ring.cmd': answer });
+    writeFiles(sandbox.home, { '.docker/config.json': '{"credsStore":"ring"}' });
+    const env = { ...sandbox.env, Path: shims };
+    const { username, password } = await ociCredentials(readCliConfig(env), env, 'a.example', 'x');
+    assert.deepEqual([username, password], ['get', 's']);
   });
 
   it('is said to be missing when it is git', async () => {

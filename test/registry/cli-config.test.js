@@ -10,13 +10,14 @@ import { ociCredentials } from '#src/registry/oci/credentials.js';
 import { lock, LOCK, workspace } from '../locks/estate.js';
 import { writeFiles } from '../support/files.js';
 import { Sandbox } from '../support/sandbox.js';
+import { homeFile, skipOnWindows, WINDOWS } from '../support/windows.js';
 
 async function home(files, env = {}) {
   const sandbox = await Sandbox.create();
-  writeFiles(sandbox.home, files);
+  for (const [path, text] of Object.entries(files)) writeFiles(sandbox.home, { [homeFile(path)]: text });
   const environment = {
-    PATH: sandbox.env.PATH,
-    HOME: sandbox.home,
+    ...sandbox.env,
+    TF_CLI_CONFIG_FILE: undefined,
     XDG_CONFIG_HOME: join(sandbox.home, 'xdg'),
     ...env,
   };
@@ -26,6 +27,7 @@ async function home(files, env = {}) {
 const token = (value) => `credentials "corp.example" {\n  token = "${value}"\n}\n`;
 
 function program(directory, name, output) {
+  skipOnWindows('shell');
   writeFiles(directory, { [name]: `#!/bin/sh\n${output}\n` });
   chmodSync(join(directory, name), 0o755);
 }
@@ -36,7 +38,7 @@ describe('the CLI configuration', () => {
       '.terraform.d/credentials.tfrc.json': JSON.stringify({ credentials: { 'CORP.example:443': { token: 'saved' } } }),
       '.tofurc': token('tofurc'),
       '.terraformrc': token('terraformrc'),
-      'xdg/opentofu/tofurc': token('xdg'),
+      ...(!WINDOWS && { 'xdg/opentofu/tofurc': token('xdg') }),
     };
     const { sandbox, env, read } = await home(places, {
       TF_TOKEN_corp_example: 'variable',
@@ -45,13 +47,13 @@ describe('the CLI configuration', () => {
     assert.deepEqual(read().tokens.get('a-b.example'), { value: 'dashed', origin: 'TF_TOKEN_a__b_example' });
     const seen = [read().tokens.get('corp.example').value];
     delete env.TF_TOKEN_corp_example;
-    const named = readCliConfig({ ...env, TF_CLI_CONFIG_FILE: join(sandbox.home, '.terraformrc') });
+    const named = readCliConfig({ ...env, TF_CLI_CONFIG_FILE: join(sandbox.home, homeFile('.terraformrc')) });
     assert.equal(named.tokens.get('corp.example').value, 'terraformrc');
     for (const path of Object.keys(places)) {
       seen.push(read().tokens.get('corp.example').value);
-      rmSync(join(sandbox.home, path));
+      rmSync(join(sandbox.home, homeFile(path)));
     }
-    assert.deepEqual(seen, ['variable', 'saved', 'tofurc', 'terraformrc', 'xdg']);
+    assert.deepEqual(seen, ['variable', 'saved', 'tofurc', 'terraformrc', ...(WINDOWS ? [] : ['xdg'])]);
   });
 
   it('reads the forms of HCL 1 that tofu reads, and sends a token where tofu sends it', async function () {
@@ -119,9 +121,9 @@ describe('the CLI configuration', () => {
     };
     const { sandbox, read } = await home({});
     for (const [text, message] of Object.entries(mistakes)) {
-      writeFiles(sandbox.home, { '.tofurc': text });
+      writeFiles(sandbox.home, { [homeFile('.tofurc')]: text });
       assert.throws(read, { exitCode: 2, message });
-      assert.throws(read, { message: /^(?!.*s3cret).*\.tofurc:/ });
+      assert.throws(read, { message: /^(?!.*s3cret).*tofu\.?rc:/ });
     }
   });
 

@@ -10,6 +10,7 @@ import { writeFiles } from '../support/files.js';
 import { open } from '../support/plan.js';
 import { Registry } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
+import { homeFile } from '../support/windows.js';
 
 describe('the login for a module archive', () => {
   let sandbox, store, host;
@@ -47,7 +48,7 @@ describe('the login for a module archive', () => {
       ],
     ];
     for (const [text, expected] of cases) {
-      writeFiles(sandbox.home, { '.netrc': text });
+      writeFiles(sandbox.home, { [homeFile('.netrc')]: text });
       store.requests.length = 0;
       assert.equal((await resolved(downloadedPackage({ kind: 'other', url }))).kind, 'found');
       await sandbox.must('tofu', ['get', '-update']);
@@ -82,7 +83,7 @@ describe('the login for a module archive', () => {
       '\uFEFFmachine a\n': /netrc:1 starts with a byte order mark/,
     };
     for (const [text, expected] of Object.entries(mistakes)) {
-      writeFiles(sandbox.home, { '.netrc': text });
+      writeFiles(sandbox.home, { [homeFile('.netrc')]: text });
       assert.throws(
         () => netrcCredentials(sandbox.env, store.url),
         ({ message }) => expected.test(message) && !message.includes('words'),
@@ -91,7 +92,7 @@ describe('the login for a module archive', () => {
   });
 
   it("is the registry's token only when the registry says so and the target obeys", async () => {
-    writeFiles(sandbox.home, { '.netrc': `machine ${host} login me password pw\n` });
+    writeFiles(sandbox.home, { [homeFile('.netrc')]: `machine ${host} login me password pw\n` });
     sandbox.env.TF_TOKEN_corp_example = 'secret';
     sandbox.registry.hosts.add('corp.example');
     const module = { namespace: 'team', name: 'vpc', system: 'aws' };

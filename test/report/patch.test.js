@@ -3,6 +3,7 @@ import { statSync, symlinkSync } from 'node:fs';
 import fc from 'fast-check';
 import { renderPatch, renderSavedPatch } from '#src/report/patch.js';
 import { Sandbox } from '../support/sandbox.js';
+import { WINDOWS } from '../support/windows.js';
 import { change, content, fileChange, result } from './samples.js';
 
 const present = (pairs) => Object.fromEntries(pairs.filter(([, text]) => text !== undefined));
@@ -14,7 +15,7 @@ describe('patches, under git apply', () => {
     lines,
     fc.array(fc.tuple(fc.nat(40), fc.nat(2), fc.array(line, { maxLength: 2 })), { maxLength: 4 }),
   );
-  const names = ['f', 'with space', 'Übung/設定', 'quo"te\\', 'tab\tand space'];
+  const names = ['f', 'with space', 'Übung/設定', ...(WINDOWS ? [] : ['quo"te\\', 'tab\tand space'])];
   const cases = fc
     .sample(edited, { seed: 7, numRuns: 400 })
     .map(([old, edits]) => [

@@ -11,6 +11,15 @@ export const describeOnWindows = (title, suite) => WINDOWS && describe(title, su
 /** What `signal` says of a process that sent itself this one. Windows reports only an exit code. */
 export const ownSignal = (name) => (WINDOWS ? undefined : name);
 
+/** Where the engines look for a file that they keep in the home directory on Linux, relative to a sandbox's home. */
+export function homeFile(path) {
+  if (!WINDOWS) return path;
+  return path
+    .replace(/^\.netrc$/, '_netrc')
+    .replace(/^\.(tofu|terraform)rc$/, 'AppData/Roaming/$1.rc')
+    .replace(/^\.terraform\.d/, 'AppData/Roaming/terraform.d');
+}
+
 const REASONS = {
   symlinks: 'Wine cannot make symlinks',
   shell: 'It runs a POSIX shell script or tool',

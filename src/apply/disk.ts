@@ -7,7 +7,7 @@ import { sha256 } from '../core/hash.js';
 import { makeDirectory } from '../core/make-directory.js';
 import { leavesEstate } from '../core/paths.js';
 import { rename } from '../core/rename.js';
-import type { Content } from '../tree/change.js';
+import { sameContent, type Content } from '../tree/change.js';
 import { OWN_DIRECTORY, STAGED_SUFFIX } from '../tree/walk.js';
 
 // Windows flushes a file only through the handle that writes it, and a directory not at all.
@@ -97,6 +97,18 @@ export function commitStaged(path: string): void {
     if (old?.isFile()) fs.chmodSync(path, old.mode);
     throw error;
   }
+}
+
+/**
+ * Removes what a killed run staged for a file that is to hold `content`. On Windows that run may have ended inside
+ * `commitStaged`, and left a read-only file writable.
+ */
+export function clearStaged(path: string, content: Content | undefined): void {
+  const staged = stagedPath(path);
+  if (ON_WINDOWS && content && fs.existsSync(staged) && sameContent(readContent(path), content)) {
+    fs.chmodSync(path, content.mode);
+  }
+  fs.rmSync(staged, { force: true });
 }
 
 /** When we run as root, as in a container, the new file must still belong to the old one's owner. */

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { sameContent, type Content } from '../tree/change.js';
-import { commitStaged, flushAll, projectPath, readContent, stage, stagedPath } from './disk.js';
+import { clearStaged, commitStaged, flushAll, projectPath, readContent, stage, stagedPath } from './disk.js';
 
 export interface Swap {
   readonly file: string;
@@ -34,8 +34,7 @@ export function notAtStart(root: string, swaps: readonly Omit<Swap, 'to'>[]): st
 export async function swapFiles(root: string, swaps: readonly Swap[], onSwapped?: (swap: Swap) => void): Promise<void> {
   const all = swaps.map((swap) => ({ ...swap, path: projectPath(root, swap.file) }));
   const due = all.filter(({ path, to }) => !sameContent(readContent(path), to));
-  // A run that was killed may have left these.
-  for (const { path } of all) fs.rmSync(stagedPath(path), { force: true });
+  for (const { path, to } of all) clearStaged(path, to);
   const staged = new Set<string>();
   try {
     for (const { path, to } of due) {

@@ -48,8 +48,12 @@ export async function uninterrupted<T>(work: () => Promise<T>): Promise<T> {
     return await work();
   } finally {
     for (const signal of STOP_SIGNALS) process.off(signal, defer);
-    // Windows reports a closed console as SIGHUP, but cannot send one.
-    if (received)
-      process.kill(process.pid, process.platform === 'win32' && received === 'SIGHUP' ? 'SIGTERM' : received);
+    if (received) raise(received);
   }
+}
+
+/** On Windows `kill` ends the process without calling its listeners, and cannot send the SIGHUP of a closed console. */
+function raise(signal: NodeJS.Signals): void {
+  if (process.platform !== 'win32') process.kill(process.pid, signal);
+  else if (!process.emit(signal, signal)) process.kill(process.pid, 'SIGTERM');
 }

@@ -1,4 +1,5 @@
 // Preloaded into every Node under Wine, to make up for what Wine 8 does unlike Windows.
+const { ChildProcess } = require('node:child_process');
 const fs = require('node:fs');
 const Module = require('node:module');
 const { Socket } = require('node:net');
@@ -7,6 +8,12 @@ const { basename, dirname } = require('node:path');
 // A socket with a keep-alive time cannot connect.
 Socket.prototype.setKeepAlive = function () {
   return this;
+};
+
+// For a hidden window Wine starts a console host, which doubles the cost of each program that a test runs.
+const { spawn } = ChildProcess.prototype;
+ChildProcess.prototype.spawn = function (options) {
+  return spawn.call(this, { ...options, windowsHide: false });
 };
 
 // Wine reports a symlink as made, and makes nothing. Windows without Developer Mode refuses.

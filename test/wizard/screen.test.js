@@ -7,6 +7,7 @@ import { batchEstate, commitAll, PINNED } from '../batch/estate.js';
 import { open } from '../support/plan.js';
 import { describeInFull, inFull } from '../support/programs.js';
 import { Sandbox } from '../support/sandbox.js';
+import { WINDOWS } from '../support/windows.js';
 import { Terminal } from '../support/terminal.js';
 
 const TARGET = ['--target', '1.11.5'];
@@ -37,7 +38,7 @@ describe("the wizard's summary", () => {
     const sandbox = await Sandbox.create({
       ...Object.fromEntries(blockers.map((text, at) => [`b${at}/main.tf`, PINNED + text])),
       ...Object.fromEntries(blockers.map((_, at) => [`b${at}/terraform.tfstate`, ''])),
-      [`${'日本語'.repeat(20)}\u001b[2J/main.tf`]: PINNED,
+      [`${'日本語'.repeat(20)}${WINDOWS ? '' : '\u001b[2J'}/main.tf`]: PINNED,
       'later/main.tf': PINNED,
     });
     const opened = await open(sandbox, { steps: ['compat'], exclude: ['later'] });

@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import { codeOf } from '../core/errors.js';
+import { rename } from '../core/rename.js';
 import { parseNative } from '../hcl/native.js';
 import { blocksOf, stringAttribute } from '../hcl/query.js';
 import type { Driver, WorkspaceCopy } from './driver.js';
@@ -132,7 +133,7 @@ export class SharedProviders {
       return;
     }
     const path = join(fs.mkdtempSync(join(this.scratch, 'provider')), platform);
-    fs.renameSync(cached, path);
+    rename(cached, path);
     // Where symlinks are not allowed, the engine made itself a copy.
     if (fs.lstatSync(inUse).isSymbolicLink()) {
       fs.unlinkSync(inUse);
@@ -177,9 +178,9 @@ export function hashingOnce(driver: Driver): Driver {
     const locked = lockedProvidersIn(directory);
     // It is moved and not overwritten, since it may be a link to a real file.
     const [path, aside] = [join(directory, LOCK_FILE), join(scratch, LOCK_FILE)];
-    fs.renameSync(path, aside);
+    rename(path, aside);
     restore = () => {
-      fs.renameSync(aside, path);
+      rename(aside, path);
     };
     const blocks = locked.map(({ address, version }) => `provider "${address}" {\n  version = "${version}"\n}\n`);
     fs.writeFileSync(path, blocks.join(''));

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readdirSync, statSync } from 'node:fs';
 import { MAX_SAMPLED_COMMITS } from '#src/core/limits.js';
 import { timelineOf } from '#src/report/status.js';
 import { Sandbox } from '../support/sandbox.js';
@@ -28,12 +29,16 @@ describe('the history in status', () => {
 
   it('counts an estate in a subdirectory at its own commits, and touches nothing', async () => {
     sandbox.write(on('tofu', 'infra/b'));
-    const listing = async () => (await sandbox.must('find', ['.', '-printf', '%p %T@ %s\n'])).stdout;
-    const before = await listing();
+    const listing = () =>
+      ['.', ...readdirSync(sandbox.estate, { recursive: true })].map((name) => {
+        const { mtimeMs, size } = statSync(sandbox.path(name));
+        return `${name} ${mtimeMs} ${size}`;
+      });
+    const before = listing();
     const { commits, reason } = await historyOf(sandbox, { path: 'infra' });
     assert.deepEqual(described(commits), ['2026-10-01 0/2 0', '2026-10-03 1/2 0', '2026-10-05 1/3 1']);
     assert.match(reason, /^1 commit could not be read, such as \w{7}: tofu-migrate\.toml/);
-    assert.equal(await listing(), before);
+    assert.deepEqual(listing(), before);
   });
 
   it('says what a shallow clone lacks', async () => {

@@ -1,29 +1,31 @@
 import { applyPlan, settleInterrupted } from '../src/app/migration.js';
 import { openEstate } from '../src/app/open-estate.js';
 import { prepareMigration } from '../src/app/prepare-migration.js';
+import type { NextCommand } from '../src/app/wizard/questions.js';
 import { BaseCommand } from '../src/cli/base-command.js';
-import { argumentsOf, commandLineOf, flagsOf, rehearsalOf, splitEngineArguments } from '../src/cli/command-line.js';
 import {
-  baseFlags,
+  argumentsOf,
+  argvOf,
+  commandLineOf,
+  flagsOf,
+  rehearsalOf,
+  splitEngineArguments,
+} from '../src/cli/command-line.js';
+import {
   dryRunFlag,
-  engineFlags,
+  FLAG_OF,
   invocationOf,
-  keyFlags,
   pathArgument,
   planFlags,
   rehearsalFlags,
-  selectionFlags,
   waveSizeFlag,
 } from '../src/cli/flags.js';
-import { jsonText, outFlag, outputFlags, printResult, styleOf, writeOutput } from '../src/cli/output.js';
+import { jsonText, outputFlags, printResult, styleOf, writeOutput } from '../src/cli/output.js';
 import { withInterruptsHeld } from '../src/engine/interrupts.js';
 import { emptyResult } from '../src/plan/result.js';
 import { hasTrouble } from '../src/report/verdict.js';
 import { withProgress } from '../src/ui/progress.js';
 import { notice, requireTerminal } from '../src/ui/terminal.js';
-
-/** The flags that hold for an `encrypt` command that the wizard goes on with. */
-const FOR_ENCRYPT = Object.keys({ ...baseFlags, ...selectionFlags, ...keyFlags, ...engineFlags, ...outFlag });
 
 export default class Migrate extends BaseCommand {
   static override summary = 'Move workspaces from Terraform to OpenTofu';
@@ -55,12 +57,8 @@ export default class Migrate extends BaseCommand {
         if (flags.json) writeOutput(jsonText(emptyResult('migrate', opened.settings)), flags);
         return;
       }
-      if ('encrypt' in outcome) {
-        const passed = Object.entries({ ...flags, key: outcome.key }).filter(([flag]) => FOR_ENCRYPT.includes(flag));
-        const argv = passed.flatMap(([flag, value]) =>
-          [value ?? []].flat().map((each) => (each === true ? `--${flag}` : `--${flag}=${String(each)}`)),
-        );
-        await this.config.runCommand(`encrypt:${outcome.encrypt}`, [args.path, ...argv]);
+      if ('command' in outcome) {
+        await this.goOnWith(outcome, args.path, flags, engineArguments);
         return;
       }
       const { plan, result, choices, wave, verified } = outcome;
@@ -86,5 +84,23 @@ export default class Migrate extends BaseCommand {
       await printResult({ ...result, arguments: argumentsOf({ raw, flags }, engineArguments) }, flags, planned.plan);
       if (hasTrouble(result)) process.exitCode = 1;
     });
+  }
+
+  /** Runs the command that the wizard chose, with those of our flags that it has too. */
+  private async goOnWith(
+    { command, choices, flags: own }: NextCommand,
+    path: string,
+    given: Readonly<Record<string, unknown>>,
+    engineArguments: readonly string[],
+  ): Promise<void> {
+    const id = command.replace(' ', ':');
+    const known = this.config.findCommand(id, { must: true }).flags;
+    const answered = Object.entries(FLAG_OF).flatMap(([key, flag]) => (key in choices ? flag : []));
+    const chosen = flagsOf(choices);
+    const all = { ...own, ...given, ...Object.fromEntries(answered.map((flag) => [flag, chosen[flag]])) };
+    const flags = Object.fromEntries(Object.entries(all).filter(([flag]) => flag in known));
+    const passed = command === 'move-state' ? engineArguments : [];
+    notice(`\nThe same without questions:\n  ${commandLineOf(command, path, flags, passed)}\n`);
+    await this.config.runCommand(id, [path, ...argvOf(flags), ...(passed.length > 0 ? ['--', ...passed] : [])]);
   }
 }

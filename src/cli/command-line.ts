@@ -53,14 +53,24 @@ export function flagsOf(choices: Choices): Record<string, unknown> {
   return { ...Object.fromEntries(flags), runner: choices.runners?.map(({ path, engine }) => `${path}=${engine}`) };
 }
 
-/** Flags as they would be typed, one entry for each value. A switch that is false is written `--no-`. */
-export function writtenFlags(flags: Readonly<Record<string, unknown>>): string[] {
-  return Object.entries(flags).flatMap(([flag, value]) => {
+/** One entry for each value. A switch that is false is written `--no-`. */
+function flagWords(flags: Readonly<Record<string, unknown>>): [flag: string, value?: string][] {
+  return Object.entries(flags).flatMap(([flag, value]): [string, string?][] => {
     if (value === undefined) return [];
-    if (typeof value === 'boolean') return [value ? `--${flag}` : `--no-${flag}`];
+    if (typeof value === 'boolean') return [[value ? `--${flag}` : `--no-${flag}`]];
     const values = [value].flat().map(String);
-    return (flag === 'steps' ? [values.join(',')] : values).map((each) => `--${flag} ${shellWord(each)}`);
+    return (flag === 'steps' ? [values.join(',')] : values).map((each) => [`--${flag}`, each]);
   });
+}
+
+/** Flags as they would be typed. */
+export function writtenFlags(flags: Readonly<Record<string, unknown>>): string[] {
+  return flagWords(flags).map(([flag, value]) => (value === undefined ? flag : `${flag} ${shellWord(value)}`));
+}
+
+/** Flags as arguments for another command of ours. */
+export function argvOf(flags: Readonly<Record<string, unknown>>): string[] {
+  return flagWords(flags).map((words) => words.join('='));
 }
 
 /** The command that makes these choices without a question. It stays on one line, so that it can be copied. */

@@ -34,7 +34,7 @@ export interface QuestionContext {
 /** Undefined when it was not asked. */
 type Question = (asking: QuestionContext) => Promise<Answer | undefined>;
 
-function problemIn(check: (answer: string) => unknown): (answer: string) => string | undefined {
+export function problemIn(check: (answer: string) => unknown): (answer: string) => string | undefined {
   return (answer) => {
     try {
       check(answer);
@@ -45,7 +45,7 @@ function problemIn(check: (answer: string) => unknown): (answer: string) => stri
   };
 }
 
-const askTarget: Question = async ({ flags, stage, settings: { target, targetOrigin } }) => {
+export const askTarget: Question = async ({ flags, stage, settings: { target, targetOrigin } }) => {
   if (flags.target !== undefined || (stage.hasBegun && targetOrigin === 'config')) return undefined;
   const origin = {
     flag: '',
@@ -197,8 +197,7 @@ const askEncryption: Question = async ({ flags, terminal, stage, settings: { ste
     !(await confirm('Also set up state encryption? It can be done later.', selected || flags.key !== undefined))
   )
     return without;
-  terminal.say(`This is one-way. ${ONE_WAY}`, 'caution');
-  if ((await input('Type "encrypt" to go on, or press Enter to leave it out:')).trim() !== 'encrypt') return without;
+  if (!(await isEncryptionTyped(terminal))) return without;
   return {
     shown: 'yes',
     step: selected ? undefined : { name: 'encryption', runs: true },
@@ -206,7 +205,12 @@ const askEncryption: Question = async ({ flags, terminal, stage, settings: { ste
   };
 };
 
-function askKey(terminal: Terminal, key = 'env:TOFU_STATE_PASSPHRASE'): Promise<string> {
+export async function isEncryptionTyped(terminal: Terminal): Promise<boolean> {
+  terminal.say(`This is one-way. ${ONE_WAY}`, 'caution');
+  return (await input('Type "encrypt" to go on, or press Enter to leave it out:')).trim() === 'encrypt';
+}
+
+export function askKey(terminal: Terminal, key = 'env:TOFU_STATE_PASSPHRASE'): Promise<string> {
   terminal.say(
     'Name where the key is kept, not the key: env:NAME, file:PATH, vault:MOUNT/PATH#FIELD, openbao:KEY, aws-kms:…, gcp-kms:… or azure-vault:…',
     'quiet',
@@ -229,10 +233,13 @@ export const QUESTIONS: Readonly<Record<string, Question>> = {
   Encryption: askEncryption,
 };
 
-/** The `encrypt` command to go on with. It makes its own checks, and asks before it changes anything. */
-export interface Encrypt {
-  readonly encrypt: 'enable' | 'finalize';
-  readonly key: string | undefined;
+/** The command to go on with in place of a migration. It makes its own checks, and asks before it changes anything. */
+export interface NextCommand {
+  readonly command: 'encrypt enable' | 'encrypt finalize' | 'move-state';
+  /** They replace the flags that the wizard was given. */
+  readonly choices: Choices;
+  /** The flags that are the command's own. */
+  readonly flags?: Readonly<Record<string, string | undefined>>;
 }
 
 /** Proposes what `status` does. Undefined ends the wizard. */
@@ -240,7 +247,7 @@ export async function askAfterLastMove(
   terminal: Terminal,
   { settings, invocation }: OpenedEstate,
   { hasBegun, left, leftOut, hasEdits, status, unconfirmedRunners }: Stage,
-): Promise<'questions' | 'clean-up' | Encrypt | undefined> {
+): Promise<'questions' | 'clean-up' | NextCommand | undefined> {
   const isAnswered = invocation.choices.steps !== undefined || settings.steps.includes('encryption');
   if (!hasBegun || left.length > 0 || status.findings.length > 0 || isAnswered) return 'questions';
   const isNext = (verb: string): boolean =>
@@ -248,7 +255,7 @@ export async function askAfterLastMove(
   const quit = { value: 'quit', name: 'Nothing for now' } as const;
   // Encryption is no default while another workspace, or a runner, may still read these states with Terraform.
   const isTooEarly = leftOut > 0 || unconfirmedRunners.length > 0;
-  const options: (PromptOption<'questions' | 'clean-up' | 'quit' | Encrypt['encrypt']> | false)[] = [
+  const options: (PromptOption<'questions' | 'clean-up' | 'quit' | 'enable' | 'finalize'> | false)[] = [
     hasEdits && { value: 'clean-up', name: 'Clean up what is left of Terraform' },
     unconfirmedRunners.length > 0 && { value: 'questions', name: 'Go through the questions, and confirm the runners' },
     isTooEarly && quit,
@@ -272,7 +279,7 @@ export async function askAfterLastMove(
   if (answer === 'quit') return undefined;
   if (answer !== 'enable' && answer !== 'finalize') return answer;
   const needsKey = answer === 'enable' && settings.key === undefined;
-  return { encrypt: answer, key: needsKey ? await askKey(terminal) : invocation.choices.key };
+  return { command: `encrypt ${answer}`, choices: needsKey ? { key: await askKey(terminal) } : {} };
 }
 
 interface Globs {

@@ -25,9 +25,16 @@ import { excludeFailures, type PlanWithResult } from '../prepare-migration.js';
 import type { Choices } from '../settings.js';
 import { choicesOf, rulesAdded, waveIn, withAnswers, type Answer, type Answers } from './answers.js';
 import { browseDiffs } from './diffs.js';
+import { askToLeaveHcp } from './leave-hcp.js';
 import { openingLines, overviewOf, stageOf, type Stage } from './overview.js';
 import { prove, proveAndAsk, type Verify } from './proof.js';
-import { askAfterLastMove, CLEAN_UP_QUESTIONS, QUESTIONS, type Encrypt } from './questions.js';
+import {
+  askAfterLastMove,
+  CLEAN_UP_QUESTIONS,
+  QUESTIONS,
+  type NextCommand,
+  type QuestionContext,
+} from './questions.js';
 import {
   confirmRunner,
   fixesThatGoIn,
@@ -55,19 +62,21 @@ const MENU_LINES = 10;
 const OTHER_RUNNERS = 'Other runners';
 const GUARD = 'Guard';
 
-/** Once every workspace has moved, the user may choose an `encrypt` command in place of a migration, or nothing. */
+/** In place of a migration, the user may choose to leave HCP or, after the last move, to encrypt or to do nothing. */
 export async function runWizard(
   first: OpenedEstate,
   verify: Verify | undefined,
   style: TextStyle,
-): Promise<WizardOutcome | Encrypt | undefined> {
+): Promise<WizardOutcome | NextCommand | undefined> {
   const terminal = new Terminal(style);
   const scan = await scanEstate(first);
   const stage = stageOf(scan);
   const rows = openingLines(scan, stage).map(([text, found]) => [{ text, tone: 'strong' as const }, found]);
   terminal.show(`${table(rows, style).join('\n')}\n\n`);
   await warnOfUncommitted(first, terminal);
-  const next = await askAfterLastMove(terminal, first, stage);
+  const next =
+    (await askToLeaveHcp(questionContext(terminal, first, scan, stage))) ??
+    (await askAfterLastMove(terminal, first, stage));
   if (next !== 'questions' && next !== 'clean-up') return next;
   const wizard = new Wizard(
     first,
@@ -81,6 +90,17 @@ export async function runWizard(
     wizard.progress(event);
   };
   return withFacts(first, progress, (facts) => wizard.run(facts));
+}
+
+function questionContext(
+  terminal: Terminal,
+  { invocation, settings }: OpenedEstate,
+  scan: Plan,
+  stage: Stage,
+  only?: readonly string[],
+): QuestionContext {
+  const everyWorkspace = scan.workspaces.map(({ path }) => path);
+  return { terminal, stage, flags: invocation.choices, settings, overview: overviewOf(scan, only), everyWorkspace };
 }
 
 async function warnOfUncommitted({ snapshot, invocation }: OpenedEstate, terminal: Terminal): Promise<void> {
@@ -136,13 +156,10 @@ class Wizard {
         this.stage = stageOf(this.scan);
       }
       const { scan, stage } = this;
+      const only = waveIn(answers) === undefined ? undefined : stage.nextWave?.workspaces;
       const answer = await question({
-        terminal,
-        stage,
-        flags: first.invocation.choices,
+        ...questionContext(terminal, first, scan, stage, only),
         settings: opened.settings,
-        overview: overviewOf(scan, waveIn(answers) === undefined ? undefined : stage.nextWave?.workspaces),
-        everyWorkspace: scan.workspaces.map(({ path }) => path),
       });
       if (answer) answers.set(topic, answer);
     }

@@ -13,6 +13,7 @@ import { runPass } from '../../plan/pass.js';
 import type { Plan } from '../../plan/plan.js';
 import { makePlan } from '../../plan/planner.js';
 import { moveUnrecorded, recordMove } from '../../plan/record-move.js';
+import { backendVariables } from '../../steps/compat/backends/index.js';
 import { MIGRATION_STEPS } from '../../steps/index.js';
 import { parseDestination, type Destination } from '../../steps/move-state/destination.js';
 import {
@@ -186,7 +187,8 @@ function afterMove(step: Step, layout: Layout, concerns: (path: string) => boole
       if (context.moving.length === 0) return { findings: [] };
       const paths = new Set(context.moving.map(({ path }) => path));
       const result = step.run(context);
-      const findings = result.findings.filter(({ workspaces, file }) => {
+      const findings = result.findings.filter(({ workspaces, file, rule }) => {
+        if (rule === backendVariables) return false;
         const concerned = workspaces ?? context.original.readersOf(file);
         return concerned.length === 0 || concerned.some((path) => paths.has(path));
       });

@@ -154,7 +154,9 @@ export function runnerChecks(context: StepContext, { moves }: Layout): Finding[]
     );
     const silent = [
       ...planning.filter(({ job }) => !job.isAtlantisWorkflow).map(({ job }) => job.file.path),
-      ...runners.flatMap(({ file, workspaces }) => (workspaces.includes(path) && !planning.length ? [file] : [])),
+      ...runners.flatMap(({ file, workspaces, engine }) =>
+        engine !== 'unknown' && workspaces.includes(path) && planning.length === 0 ? [file] : [],
+      ),
     ].filter((file) => needsMore && !candidates.some(({ origin }) => origin === file));
     const files = sortedUnique([...candidates.filter((each) => !reaches(each)).map(({ origin }) => origin), ...silent]);
     const wanted = sortedUnique(states.map(({ after }) => commandsFor(after))).join('; or ');

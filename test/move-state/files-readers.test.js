@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { inventoryOf } from '#src/app/deployments/inventory.js';
 import { open } from '../support/plan.js';
 import { Sandbox } from '../support/sandbox.js';
-import { named, planned, prefixed, S3_BY_PATH, tagged, written } from './files.js';
+import { named, planned, prefixed, S3, S3_BY_PATH, tagged, written } from './files.js';
 
 const outputs = (name, more = '', label = 'net') =>
   `data "tfe_outputs" "${label}" {\n${more}  workspace = ${name}\n}\n`;
@@ -71,7 +71,9 @@ locals {
       move.said('move-reader-access')[0],
       /app \(acme\/app-dev\): it stays in HCP Terraform, so its runs need read credentials for the s3/,
     );
-    assert.deepEqual(move.said('move-tfe-provider'), ['app: it needs the tfe provider only until its next apply.']);
+    assert.deepEqual(move.said('move-tfe-provider'), [
+      'app: once its readers are rewritten, it needs the tfe provider only until its next apply.',
+    ]);
     await written(move);
   });
 
@@ -85,7 +87,9 @@ locals {
     const text = (await readBy(code, {}, { to: S3_BY_PATH })).text('app/read.tf');
     assert.match(text, /workspace += "net-\$\{each\.key\}"\n[^]*key += "net\.tfstate"/);
     assert.ok(
-      text.includes('k => sensitive(v.outputs.id) }, sensitive(data.terraform_remote_state.p[*].outputs.id)]'),
+      text.includes(
+        'k => sensitive(v.outputs.id) }, [for value in data.terraform_remote_state.p[*].outputs.id : sensitive(value)]]',
+      ),
       text,
     );
     assert.doesNotMatch(text, /tfe_outputs/);
@@ -133,6 +137,19 @@ locals {
     );
   });
 
+  it('lets the key and the CLI workspace follow a computed name that has one value so far', async () => {
+    const files = {
+      'net/main.tf': prefixed('net-') + output('terraform.workspace'),
+      'app/main.tf': named('app') + ENV + remote('prefix = "net-"', '  workspace = var.env\n'),
+    };
+    const hosted = { net: { 'net-prod': { cli: 'prod' } }, app: { app: { variables: { env: 'prod' } } } };
+    const text = (await planned(files, hosted, { to: S3.replace('states', 'prod-states') })).text('app/main.tf');
+    assert.match(
+      text,
+      /workspace += "net-\$\{var\.env\}"\n[^]*bucket = "prod-states"\n +key += "net-\$\{var\.env\}\.tfstate"/,
+    );
+  });
+
   it('rewrites readers between ordinary backends', async () => {
     const reader =
       'provider "random" {}\ndata "terraform_remote_state" "net" {\n  backend = "local"\n  config = { path = "../net/terraform.tfstate" }\n}\n';
@@ -155,6 +172,7 @@ locals {
     'a state that is not among those that move': outputs('each.key', '  for_each = toset(["net-dev", "elsewhere"])\n'),
     'app/read.tf:5 takes all of .nonsensitive_values':
       outputs('"net-dev"') + output('data.tfe_outputs.net.nonsensitive_values'),
+    'app/read.tf:5 takes all': `${outputs('"net-dev"')}locals {\n  net = data.tfe_outputs.net.nonsensitive_values\n}\n${output('[local.net.id, keys(local.net)]')}`,
     'uses .id': outputs('"net-dev"') + output('data.tfe_outputs.net.id'),
     'passes the whole block on': outputs('"net-dev"') + output('data.tfe_outputs.net'),
     'an ephemeral block avoids': outputs('"net-dev"').replace('data', 'ephemeral'),
@@ -168,6 +186,26 @@ locals {
       assert.ok(move.blockers.includes(reason), move.blockers);
     });
   }
+
+  it("says so when a reader's name is unknown because HCP did not give its variables", async () => {
+    const files = { 'net/main.tf': tagged('net'), 'app/main.tf': tagged('app') + ENV + outputs('"net-${var.env}"') };
+    assert.match(
+      (await planned(files, NET, { only: ['net'] })).blockers,
+      /in app is not known, because its variables could not be read/,
+    );
+  });
+
+  it('follows a local that names all outputs, where each use takes one', async () => {
+    const alias = 'locals {\n  net = data.tfe_outputs.net.nonsensitive_values\n}\n';
+    const move = await readBy(outputs('"net-dev"') + alias, { 'app/use.tf': output('local.net["id"]') });
+    assert.match(move.text('app/read.tf'), /net = data\.terraform_remote_state\.net\.outputs\n/);
+  });
+
+  it('holds the producer when an override file changes the reader', async () => {
+    const move = await readBy(outputs('"net-dev"'), { 'app/override.tf': outputs('"net-prod"') });
+    assert.deepEqual([move.blocked, move.changed], [['net'], []]);
+    assert.match(move.blockers, /an override file changes it/);
+  });
 
   it('is not held by a name that cannot fit, or by a reader that is waived', async () => {
     const waived = `# tofu-migrate: ignore move-reader\n${outputs('var.other', '', 'any')}`;

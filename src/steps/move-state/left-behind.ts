@@ -305,7 +305,7 @@ export function unusedProviderFindings(context: StepContext): Finding[] {
     finding(moveTfeProvider, {
       file: path,
       workspaces: [],
-      message: `${path}: it needs the tfe provider only until its next apply.`,
+      message: `${path}: once its readers are rewritten, it needs the tfe provider only until its next apply.`,
     }),
   );
 }

@@ -27,6 +27,7 @@ import { quote } from '../../hcl/quote.js';
 import type { HclValue } from '../../hcl/value.js';
 import { describeChain, entryOf, moduleTreeOf } from '../module-tree.js';
 import type { StepContext } from '../step.js';
+import { namesWorkspace, type Destination } from './destination.js';
 import { nameOfSource, type EstateState, type Layout, type StateMove } from './layout.js';
 import { outputsToRemoteState } from './tfe-outputs.js';
 import { CONSTANTS, exportedVariables } from './variables.js';
@@ -62,13 +63,17 @@ export const moveReaderUnseen: Rule = {
   remedy: 'Look there for terraform_remote_state and tfe_outputs, and point them at the new backend.',
 };
 
+type KnownState = Layout['states'][number];
+
+function hasUnreadVariables({ hcp, from }: KnownState): boolean {
+  return hcp ? variablesInRuns(hcp).kind !== 'found' : from[0] === 'remote';
+}
+
 /** What HCP gives a run. Where it was not asked, any variable may be set there. */
-function suppliedTo(
-  estate: Estate,
-  { deployment, hcp, from }: Layout['states'][number],
-): (name: string) => HclValue | undefined {
-  if (!hcp) return () => (from[0] === 'remote' ? UNKNOWN : undefined);
-  if (variablesInRuns(hcp).kind !== 'found') return () => UNKNOWN;
+function suppliedTo(estate: Estate, state: KnownState): (name: string) => HclValue | undefined {
+  const { deployment, hcp } = state;
+  if (hasUnreadVariables(state)) return () => UNKNOWN;
+  if (!hcp) return () => undefined;
   const { written, secret, broken } = exportedVariables(estate, deployment, hcp);
   return (name) => {
     const own = written.find((each) => each.name === name);
@@ -79,9 +84,9 @@ function suppliedTo(
 }
 
 interface Read extends ReadInstance {
-  readonly by: EstateState;
+  readonly by: KnownState;
   /** The states that it reads, or might. */
-  readonly targets: readonly Layout['states'][number][];
+  readonly targets: readonly KnownState[];
   readonly isCertain: boolean;
 }
 
@@ -220,7 +225,10 @@ function aroundKey(cases: readonly (readonly [string, NewValue])[]): [string, st
  * The new arguments, or why there are none. A name that is computed stays computed. Where no string can be built from
  * it, it becomes the key of a map, so that a name that is not known today is an error and never another state.
  */
-function newArguments(type: string, reads: readonly (readonly [Read, StateMove])[]): Record<string, NewValue> | string {
+function newArguments(
+  { type, items }: Destination,
+  reads: readonly (readonly [Read, StateMove])[],
+): Record<string, NewValue> | string {
   const [first] = reads;
   const selectors = (first ? selectorsOf(first[0]) : []).filter((each) =>
     reads.every(([read]) => each.valueFor(read) !== undefined),
@@ -243,9 +251,11 @@ function newArguments(type: string, reads: readonly (readonly [Read, StateMove])
   const names = Object.keys(sample);
   const differing = names.filter((name) => new Set(casesOf(name).map(([, value]) => JSON.stringify(value))).size > 1);
   const locating = names.filter((name) => name === '' || name in backendType(type).location).reverse();
-  // With one state to go by, nothing differs. Still one argument must follow the name.
-  const following =
-    differing.length > 0 ? differing : [locating.findLast((name) => aroundKey(casesOf(name))) ?? locating[1] ?? ''];
+  // With one state to go by, nothing differs. Still the arguments that hold its name must follow it, or else some other.
+  const named = Object.keys(objectOf(items.filter(namesWorkspace))).filter((name) => names.includes(name));
+  const holding = sample[''] === DEFAULT_CLI_WORKSPACE ? named : [...named, ''];
+  const other = locating.findLast((name) => aroundKey(casesOf(name))) ?? locating[1] ?? '';
+  const following = [differing, holding].find(({ length }) => length > 0) ?? [other];
   const computed = following.map((name): [string, NewValue] => {
     const cases = casesOf(name);
     const around = aroundKey(cases)?.map((text) => quote(text).slice(1, -1));
@@ -368,10 +378,14 @@ export function readerFindings(context: StepContext, layout: Layout): Finding[] 
     const vague =
       live.find(({ isCertain, targets }) => !isCertain && targets.length > 0) ??
       live.find(({ address }) => !isKnown(address.filter((_, at) => address[0] !== 'pg' || at !== 1)));
-    if (vague)
+    if (vague) {
+      const why = hasUnreadVariables(vague.by)
+        ? 'is not known, because its variables could not be read from HCP Terraform. Use a token that may read that workspace'
+        : 'is not known before a plan. Write the name as a constant, or take it from a variable that a file or HCP sets';
       return hold(
-        `it may read the state of ${listOf(workspaces, 3)}, but which state it reads in ${nameOfSource(vague.by)} is not known before a plan. Write the name as a constant, or take it from a variable that a file or HCP sets`,
+        `it may read the state of ${listOf(workspaces, 3)}, but which state it reads in ${nameOfSource(vague.by)} ${why}`,
       );
+    }
     const left = live.find((read) => movesIn(read).length === 0);
     if (left) {
       const [other] = left.targets;
@@ -384,7 +398,7 @@ export function readerFindings(context: StepContext, layout: Layout): Finding[] 
     const values =
       obstacleAt(estate, all) ??
       newArguments(
-        type,
+        layout.destination,
         live.flatMap((read) =>
           movesIn(read)
             .slice(0, 1)

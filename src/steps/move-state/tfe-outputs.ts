@@ -1,5 +1,5 @@
 // Turns the name of a `tfe_outputs` block, and every reference to it, into those of a `terraform_remote_state`.
-import { uniqueBy } from '../../core/collections.js';
+import { memoize, uniqueBy } from '../../core/collections.js';
 import { insert, replace, type Edit } from '../../core/edit.js';
 import { positionOf, type Range } from '../../core/range.js';
 import type { Document } from '../../estate/document.js';
@@ -31,20 +31,52 @@ export function outputsToRemoteState(modules: readonly Module[], document: Docum
     : document.text.indexOf(OLD, block.start);
   const edits = [replace(document.path, { start: label, end: label + OLD.length }, NEW)];
   for (const each of documents.filter(({ text }) => text.includes(OLD))) {
-    const own = referenceEdits(each, name, mention);
+    const own = referenceEdits(each, name, mention, modules);
     if (typeof own === 'string') return own;
     edits.push(...own);
   }
   return edits;
 }
 
-function referenceEdits({ path, text, body }: Document, name: string, mention: RegExp): Edit[] | string {
+const usesIn = memoize(({ body }: Document) => {
   const all = expressionsIn(body);
   const parents = new Map(all.flatMap((parent) => childrenOf(parent).map((child) => [child, parent] as const)));
   const stepAfter = (node: Expression): Expression | undefined => {
     const parent = parents.get(node);
     return parent && 'target' in parent && parent.target === node ? parent : undefined;
   };
+  /** Whether one attribute is taken from the object. */
+  const picksOne = (node: Expression): boolean => {
+    const [step, user] = [stepAfter(node), parents.get(node)];
+    return step ? step.kind !== 'splat' : user?.kind === 'call' && user.name === 'lookup' && user.args[0] === node;
+  };
+  const referencesTo = (address: string): Expression[] =>
+    all.filter((node) => node.kind === 'get' && referenceOf(node)?.join('.') === address);
+  return { all, parents, stepAfter, picksOne, referencesTo };
+});
+
+/** Whether `value` is that of a local, from which every use takes one attribute. */
+function isOnlyPickedFrom(modules: readonly Module[], { body }: Document, value: Expression): boolean {
+  const local = blocksOf(body, 'locals')
+    .flatMap((block) => block.body.attributes)
+    .find((attribute) => attribute.value === value);
+  return (
+    local !== undefined &&
+    modules
+      .flatMap(configurationOf)
+      .map(usesIn)
+      .every(({ referencesTo, picksOne }) => referencesTo(`local.${local.name}`).every(picksOne))
+  );
+}
+
+function referenceEdits(
+  document: Document,
+  name: string,
+  mention: RegExp,
+  modules: readonly Module[],
+): Edit[] | string {
+  const { path, text, body } = document;
+  const { all, parents, stepAfter, picksOne, referencesTo } = usesIn(document);
   const isWithin = (outer: Range, { start, end }: Range): boolean => outer.start <= start && end <= outer.end;
   const edits: Edit[] = [];
   const refusal = ({ start }: Range, what: string): string => `${path}:${positionOf(text, start).line} ${what}`;
@@ -57,16 +89,22 @@ function referenceEdits({ path, text, body }: Document, name: string, mention: R
       if (!/^(nonsensitive_)?values$/.test(step.name))
         return refusal(step, `uses .${step.name}, which ${NEW} lacks. Write the value out`);
       let last: Expression = step;
-      for (let next = stepAfter(last); next; next = stepAfter(last)) last = next;
-      const user = parents.get(step);
-      const picksOne = last !== step || (user?.kind === 'call' && user.name === 'lookup' && user.args[0] === step);
-      if (step.name !== 'values' && !picksOne)
+      let isList = node.kind === 'splat';
+      for (let next = stepAfter(last); next; next = stepAfter(last)) {
+        // After `.*`, an index in brackets takes one element of the whole list.
+        if (node.kind === 'splat' && !node.full && next.kind === 'index' && text[next.end - 1] === ']') isList = false;
+        last = next;
+      }
+      const isPicked = picksOne(step) || (!isList && isOnlyPickedFrom(modules, document, step));
+      if (step.name !== 'values' && !isPicked)
         return refusal(
           step,
           'takes all of .nonsensitive_values, and .outputs would add the sensitive ones. Name the outputs that it needs',
         );
       edits.push(replace(path, { start: step.end - step.name.length, end: step.end }, 'outputs'));
-      if (step.name === 'values') edits.push(insert(path, step.start, 'sensitive('), insert(path, last.end, ')'));
+      // The provider marks all of `values`. A splat marks each element and not the list, and a plan shows the difference.
+      const [before, after] = isList ? ['[for value in ', ' : sensitive(value)]'] : ['sensitive(', ')'];
+      if (step.name === 'values') edits.push(insert(path, step.start, before), insert(path, last.end, after));
       return undefined;
     }
     if (parent?.kind === 'for' && parent.collection === node) {
@@ -83,8 +121,7 @@ function referenceEdits({ path, text, body }: Document, name: string, mention: R
       : refusal(node, 'passes the whole block on. Use its .values or .nonsensitive_values there');
   };
 
-  for (const node of all) {
-    if (node.kind !== 'get' || referenceOf(node)?.join('.') !== `data.${OLD}.${name}`) continue;
+  for (const node of referencesTo(`data.${OLD}.${name}`)) {
     const at = text.indexOf(OLD, node.start);
     edits.push(replace(path, { start: at, end: at + OLD.length }, NEW));
     const problem = follow(node);

@@ -46,6 +46,18 @@ describe('move-state: the --to file', () => {
     assert.throws(() => readDestination(sandbox.path('d.tf')), /does not exist/);
   });
 
+  it('takes an empty setting for a missing one, and .JSON for JSON', () => {
+    const text = JSON.stringify({ backend: { s3: { bucket: '', key: 'k' } } });
+    assert.throws(() => parseDestination('TO.JSON', text), /TO\.JSON:1: the s3 backend lacks bucket/);
+  });
+
+  it('may not be a file that the engines read', async () => {
+    const sandbox = await Sandbox.create({ 'app/main.tf': named('app'), 's3.tf': S3, 's3.hcl': S3 });
+    const from = (name) => planIn(sandbox, { app: { app: {} } }, { toFile: sandbox.path(name), only: ['app'] });
+    await assert.rejects(from('s3.tf'), /s3\.tf is in the estate, where the engines read it as configuration/);
+    assert.equal((await from('s3.hcl')).moves.length, 1);
+  });
+
   it('may not put two states at one address, or one where another is', async () => {
     const fixed = S3.replace('{workspace}', 'all');
     const files = { 'a/main.tf': named('a'), 'b/main.tf': named('b') };
@@ -259,6 +271,17 @@ describe('move-state: pipelines', () => {
     );
     assert.match(move.said('move-cloud-setting')[0], /^TF_CLOUD_PROJECT/);
     await written(move);
+  });
+
+  it('is not held by a script that only reads outputs', async () => {
+    const hosted = { app: { 'app-dev': {}, 'app-prod': {} } };
+    const withScript = (line) =>
+      planned({ 'app/main.tf': tagged('app'), 'tools/run.sh': `#!/bin/sh\n${line}\n` }, hosted);
+    assert.equal((await withScript('IDS=$(terraform output -json ids)')).blockers, '');
+    assert.match(
+      (await withScript('terraform apply\nterraform output')).blockers,
+      /this file would not run it on its new state/,
+    );
   });
 
   it('refuses a job that would miss the CLI workspace, until that is waived', async () => {

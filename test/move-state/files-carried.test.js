@@ -51,20 +51,25 @@ describe('move-state: variables', () => {
       url: 'https://me:hunter2@example.com',
       nested: { value: '{ api_token = "hunter2" }', hcl: true },
       marked: 'hunter2',
-      rotate_secrets: 'true',
+      token_limits: { value: '{ small = 90000 }', hcl: true },
+      tokens: { value: '{ ci = "hunter2" }', hcl: true },
+      rotate_secrets: { value: '"true"', hcl: true },
       AWS_SECRET_ACCESS_KEY: { category: 'env', sensitive: true },
     };
     const move = await withVariables(
-      `${declare('hidden', 'db_password', 'url', 'nested', 'rotate_secrets')}variable "marked" {\n  sensitive = true\n}\n`,
+      `${declare('hidden', 'db_password', 'url', 'nested', 'token_limits', 'tokens', 'rotate_secrets')}variable "marked" {\n  sensitive = true\n}\n`,
       variables,
     );
-    assert.match(move.text('app/hcp.auto.tfvars'), /\nrotate_secrets = "true"\n$/);
+    assert.match(
+      move.text('app/hcp.auto.tfvars'),
+      /\.\ntoken_limits += \{ small = 90000 \}\nrotate_secrets = "true"\n$/,
+    );
     assert.doesNotMatch(
       move.changed.map(move.text).join() + move.plan.findings.map(({ message }) => message).join(),
       /hunter2/,
     );
     assert.deepEqual(move.said('move-secret'), [
-      'app: the runner must set TF_VAR_hidden, TF_VAR_db_password, TF_VAR_url, TF_VAR_nested, TF_VAR_marked and AWS_SECRET_ACCESS_KEY.',
+      'app: the runner must set TF_VAR_hidden, TF_VAR_marked, TF_VAR_db_password, TF_VAR_url, TF_VAR_nested, TF_VAR_tokens and AWS_SECRET_ACCESS_KEY. Left out only for looking like a secret: db_password, url, nested and tokens. What is no secret can go in a var file after the move.',
     ]);
   });
 

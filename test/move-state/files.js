@@ -39,7 +39,7 @@ function hcpWorkspace(name, { variables = {}, ...fields }) {
 }
 
 /** `hosted` maps each directory to its HCP workspaces by name. `cli` is the CLI workspace that selects one. */
-export async function planIn(sandbox, hosted = {}, { to = S3, only, encrypts, ...choices } = {}) {
+export async function planIn(sandbox, hosted = {}, { to = S3, toFile = 'to.tf', only, encrypts, ...choices } = {}) {
   const opened = await open(sandbox, choices);
   const states = deploymentsOf(opened.estate, opened.settings).flatMap((deployment, at, all) => {
     const own = Object.entries(hosted[deployment.workspace] ?? {});
@@ -52,7 +52,7 @@ export async function planIn(sandbox, hosted = {}, { to = S3, only, encrypts, ..
   });
   const selects = only && ((path) => only.includes(path));
   const move = await planMove(opened, new FactStore(), {
-    destination: parseDestination('to.tf', to),
+    destination: parseDestination(toFile, to),
     states,
     selects,
     encrypts,

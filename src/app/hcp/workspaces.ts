@@ -277,10 +277,11 @@ function settingsFor(
   if (matches.kind !== 'found') return matches;
   const match = matches.value.find((each) => each.cliWorkspace === cliWorkspace);
   if (match) return match.settings;
-  const { organization = '', tags, prefix = '' } = selector ?? {};
+  const { organization = '', tags, prefix = '', project } = selector ?? {};
   const name = cliWorkspace === DEFAULT_CLI_WORKSPACE ? '' : ` ${prefix}${cliWorkspace}`;
   const wanted = tags ? `the tags ${listOf(tags)}` : `the prefix ${prefix}`;
-  return absent(`${organization} has no workspace${name} with ${wanted} that the token may read`);
+  const within = project === undefined ? '' : ` in the project ${project}`;
+  return absent(`${organization} has no workspace${name} with ${wanted}${within} that the token may read`);
 }
 
 /** A remote run has the full name, but `default` before Terraform 1.1. A local one has the CLI workspace. */

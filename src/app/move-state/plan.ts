@@ -1,5 +1,6 @@
 // The file changes of `move-state`, and what each state's deployment is afterwards.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { basename, relative, sep } from 'node:path';
 import { groupsOf, memoize } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE } from '../../core/deployment.js';
 import { codeOf, messageOf, UsageError } from '../../core/errors.js';
@@ -7,6 +8,7 @@ import type { Settings } from '../../core/settings.js';
 import { atlantisProjectsIn } from '../../estate/atlantis-projects.js';
 import { backendOf } from '../../estate/backend.js';
 import type { Estate } from '../../estate/estate.js';
+import { isConfigurationFile } from '../../estate/module.js';
 import { stillOnTerraform } from '../../plan/engines.js';
 import type { FactStore } from '../../plan/facts.js';
 import { runPass } from '../../plan/pass.js';
@@ -85,6 +87,7 @@ export interface MovePlan {
 export async function planMove(opened: OpenedEstate, facts: FactStore, request: MoveRequest): Promise<MovePlan> {
   const { destination, states, selects = selectionOf(opened.settings), encrypts = false } = request;
   const { snapshot } = opened;
+  refuseAsConfiguration(destination, opened);
   // OpenTofu writes the new state, so some file must show that it runs the workspace from now on.
   const settings = { ...opened.settings, accept: [...opened.settings.accept, moveUnrecorded.id] };
   const estate = withCurrentBackends(opened.estate);
@@ -127,6 +130,15 @@ export async function planMove(opened: OpenedEstate, facts: FactStore, request: 
     migrated: new Set(ready.filter((path) => hosted.has(path))),
     after: { estate: estate.over(plan.overlay), settings: settingsAfter(opened.settings, layout, ready) },
   };
+}
+
+/** The engines would read it with the files beside it, and discovery may have taken its directory for a workspace. */
+function refuseAsConfiguration({ file }: Destination, { snapshot }: OpenedEstate): void {
+  if (!isConfigurationFile(basename(file)) || !existsSync(file)) return;
+  if (snapshot.files.includes(relative(snapshot.root, realpathSync(file)).replaceAll(sep, '/')))
+    throw new UsageError(
+      `--to: ${file} is in the estate, where the engines read it as configuration. Rename it to backend.hcl, or keep it outside.`,
+    );
 }
 
 /** Discovery runs once, since no other command changes a backend's type or adds a project. */

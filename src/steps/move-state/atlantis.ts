@@ -67,15 +67,8 @@ function entriesFor(
   const from = (directory: string, path: string): string => posix.relative(`/${directory}`, `/${path}`);
   const modules = [...called].filter((path) => !isWithin(workspace, path)).map((path) => from(workspace, path));
   const triggers = (hcp?.vcs?.triggerPatterns ?? []).map((pattern) => from(hcp?.workingDirectory ?? '', pattern));
-  const patterns = [
-    '**/*.tf',
-    '**/*.tofu',
-    '**/*.tf.json',
-    '*.tfvars*',
-    '.terraform.lock.hcl',
-    ...backendConfig,
-    ...varFiles,
-  ];
+  // As in HCP, any file of the directory starts a plan, since templates and policies are inputs too.
+  const patterns = ['**/*', ...[...backendConfig, ...varFiles].filter((file) => file.startsWith('../'))];
   const option = (flag: string) => (file: string) => shellWord(`-${flag}=${file}`);
   // Projects of one directory share its .terraform, and so must each set the backend anew.
   const init =

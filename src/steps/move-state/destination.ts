@@ -22,7 +22,7 @@ export const PLACEHOLDER = /\{(workspace|path)\}/g;
 const EXAMPLE = 'backend "s3" { … key = "{workspace}/terraform.tfstate" }';
 
 export function parseDestination(file: string, text: string): Destination {
-  const document = parseDocument(file, text);
+  const document = parseDocument(file.toLowerCase(), text);
   const fault = (at: Partial<Range>, message: string): UsageError =>
     new UsageError(`${file}${at.start === undefined ? '' : `:${positionOf(text, at.start).line}`}: ${message}`);
   if (!isParsed(document)) {
@@ -69,7 +69,7 @@ export function parseDestination(file: string, text: string): Destination {
     ...blocks.map(({ type: name, body }: Block) => ({ type: name, items: itemsOf(body) })),
   ];
   const items = itemsOf(block.body);
-  const missing = missingKeys(type, locationIn(type, items));
+  const missing = missingKeys(type, new Map([...locationIn(type, items)].filter(([, value]) => value?.trim())));
   if (missing.length > 0)
     throw fault(block, `the ${type} backend lacks ${listOf(missing)}, so it does not say where a state goes.`);
   return { file, type, items };

@@ -24,7 +24,7 @@ const movePlaintext: Rule = {
   title: 'A state would arrive unencrypted, although --key is given',
   reason:
     'A workspace on an ordinary backend keeps its engine, and only OpenTofu encrypts. Or the fix that adds the encryption block was held or waived.',
-  example: 'tofu-migrate move-state --to s3.tf --key env:STATE_KEY, for a workspace on Terraform',
+  example: 'tofu-migrate move-state --to backend.hcl --key env:STATE_KEY, for a workspace on Terraform',
   remedy: 'Run "migrate" on the workspace first, or clear what holds the fix. It cannot be waived.',
 };
 

@@ -1,15 +1,16 @@
 // The scripts and pipelines that run a workspace must reach its new state. What can be edited is; the rest is refused.
-import { sortedUnique } from '../../core/collections.js';
+import { groupBy, sortedUnique } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE, isSecretSetting, type Deployment } from '../../core/deployment.js';
 import { insert, replace, type Edit } from '../../core/edit.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { joinPath } from '../../core/paths.js';
 import { shellWord } from '../../core/prose.js';
 import { textOf } from '../../core/range.js';
-import { automationOf } from '../../estate/automation/index.js';
+import { automationOf, type Automation } from '../../estate/automation/index.js';
 import type { Command } from '../../estate/automation/model.js';
 import type { DeploymentCandidate } from '../../estate/deployments/candidates.js';
 import { statedCandidates } from '../../estate/deployments/from-automation.js';
+import { plansSomewhere } from '../pipelines/runners.js';
 import type { StepContext } from '../step.js';
 import { moveBackend } from './backend.js';
 import type { Layout, StateMove } from './layout.js';
@@ -120,11 +121,25 @@ function commandsFor({ cliWorkspace, backendConfig, varFiles }: Deployment): str
   return `"init${options('backend-config', backendConfig)}" and "plan${options('var-file', varFiles)}"${selection}`;
 }
 
+/** A script with `output` or `show` alone uses the backend that its caller has initialized, whichever that is. */
+function scriptsThatOnlyRead(automation: Automation): Set<string> {
+  const reads = (command: Command): boolean => /^(output|show)$/.test(command.words[subcommandOf(command)]?.text ?? '');
+  const byHand = automation.commands.filter(({ job }) => job.file.reader.isRunByHand);
+  const scripts = [...groupBy(byHand, ({ job }) => job.file.path)].filter(([, commands]) =>
+    [...new Set(commands.map(({ job }) => job))]
+      .flatMap((job) => automation.reachOf(job))
+      .flatMap((job) => job.commands.filter(plansSomewhere))
+      .every(reads),
+  );
+  return new Set(scripts.map(([path]) => path));
+}
+
 /** It runs after every edit, and reads the pipelines again as discovery does. */
 export function runnerChecks(context: StepContext, { moves }: Layout): Finding[] {
   const { estate, moving, runners } = context;
   const automation = automationOf(estate);
   const stated = statedCandidates(estate, []);
+  const reading = scriptsThatOnlyRead(automation);
   return moving.flatMap(({ path }) => {
     const { states = [], obstacle } = moves.get(path) ?? {};
     if (obstacle !== undefined) return [];
@@ -155,7 +170,7 @@ export function runnerChecks(context: StepContext, { moves }: Layout): Finding[]
     const silent = [
       ...planning.filter(({ job }) => !job.isAtlantisWorkflow).map(({ job }) => job.file.path),
       ...runners.flatMap(({ file, workspaces, engine }) =>
-        engine !== 'unknown' && workspaces.includes(path) && planning.length === 0 ? [file] : [],
+        engine !== 'unknown' && !reading.has(file) && workspaces.includes(path) && planning.length === 0 ? [file] : [],
       ),
     ].filter((file) => needsMore && !candidates.some(({ origin }) => origin === file));
     const files = sortedUnique([...candidates.filter((each) => !reaches(each)).map(({ origin }) => origin), ...silent]);

@@ -14,7 +14,7 @@ import { isParsed, readDocument } from '../../estate/document.js';
 import type { Estate } from '../../estate/estate.js';
 import { AUTO_LOADED, isSetByPipeline } from '../../estate/module-scope.js';
 import { configurationOf } from '../../estate/module.js';
-import type { Block } from '../../hcl/ast.js';
+import type { Block, Expression } from '../../hcl/ast.js';
 import type { EvaluationScope } from '../../hcl/evaluate.js';
 import { parseNative } from '../../hcl/native.js';
 import { Code, printItems, type NewAttribute } from '../../hcl/print.js';
@@ -71,6 +71,8 @@ export interface ExportedVariables {
   readonly written: readonly (NewAttribute & { readonly source: HcpVariable })[];
   /** Input variables that are sensitive, or look it. */
   readonly secret: readonly string[];
+  /** Those of `secret` that nothing marks as sensitive. */
+  readonly suspected: readonly string[];
   /** Those marked as HCL whose value is not one expression. */
   readonly broken: readonly string[];
 }
@@ -91,10 +93,19 @@ function takesHcl(declarations: readonly Block[]): boolean {
   return type !== undefined && !/^(string|number|bool)$/.test(name ?? '');
 }
 
+function holdsNoText(value: Expression): boolean {
+  if (value.kind === 'tuple') return value.items.every(holdsNoText);
+  if (value.kind === 'object') return value.items.every((item) => holdsNoText(item.value));
+  return value.kind === 'literal';
+}
+
 function holdsSecret(name: string, value: string, asHcl: boolean): boolean {
-  if (/^(true|false|\d{0,4})$/.test(value)) return false;
-  if (namesSecret(name) || maskSecrets(value) !== value) return true;
+  if (/^("?)(true|false|\d{0,4})\1$/.test(value)) return false;
   const parsed = asHcl ? parseNative(`x = ${value}\n`) : undefined;
+  const whole = parsed?.ok ? parsed.body.attributes[0]?.value : undefined;
+  // Such as token_limits = { small = 90000 }.
+  const isTable = whole !== undefined && whole.kind !== 'literal' && holdsNoText(whole);
+  if ((namesSecret(name) && !isTable) || maskSecrets(value) !== value) return true;
   return (parsed?.ok ? expressionsIn(parsed.body) : []).some(
     (each) =>
       each.kind === 'object' &&
@@ -141,6 +152,7 @@ export function exportedVariables(
   ).filter(({ name, source }) => source.priority || !passed.has(name));
 
   const [written, secret, broken]: [ExportedVariables['written'][number][], string[], string[]] = [[], [], []];
+  const suspected: string[] = [];
   for (const { name, source } of inputs) {
     const declarations = blocks.filter(({ labels }) => labels[0] === name);
     if (declarations.length === 0) continue;
@@ -149,7 +161,8 @@ export function exportedVariables(
     const isMarked = declarations.some(({ body }) =>
       ['sensitive', 'ephemeral'].some((mark) => booleanOf(attributeOf(body, mark)?.value)),
     );
-    if (value === undefined || isMarked || holdsSecret(name, value, asHcl)) secret.push(name);
+    if (value === undefined || isMarked) secret.push(name);
+    else if (holdsSecret(name, value, asHcl)) suspected.push(name);
     else if (!asHcl) written.push({ name, value, source });
     else {
       const code = value.trim().replaceAll('\r\n', '\n');
@@ -159,7 +172,7 @@ export function exportedVariables(
       else broken.push(name);
     }
   }
-  return { written, secret, broken };
+  return { written, secret: [...secret, ...suspected], suspected, broken };
 }
 
 /** `stem` is given where the directory has several states. The name is that of no file yet. */
@@ -226,11 +239,15 @@ function stateFindings(context: StepContext, { deployment, hcp }: StateMove): Fi
         `its variables could not be read (${variables.reason}), so defaults would take their place. Use a token that may read them.`,
       ),
     ];
-  const { written, secret, broken } = exportedVariables(original, deployment, hcp);
+  const { written, secret, suspected, broken } = exportedVariables(original, deployment, hcp);
   const environment = variables.value.filter(
     ({ category, key, sensitive }) => category === 'env' && sensitive && !key.startsWith(TF_VAR),
   );
   const secrets = [...secret.map((name) => TF_VAR + name), ...environment.map(({ key }) => key)];
+  const doubt =
+    suspected.length > 0
+      ? ` Left out only for looking like a secret: ${listOf(suspected, 50)}. What is no secret can go in a var file after the move.`
+      : '';
   const isPassed = (name: string): boolean =>
     deployment.variables.some((setting) => setting.startsWith(`${name}=`)) ||
     deployment.openVariables?.includes(name) === true;
@@ -258,7 +275,7 @@ function stateFindings(context: StepContext, { deployment, hcp }: StateMove): Fi
         ),
       ),
     ...(secrets.length > 0
-      ? [finding(moveSecret, { ...place, message: `${hcp.name}: the runner must set ${listOf(secrets, 50)}.` })]
+      ? [finding(moveSecret, { ...place, message: `${hcp.name}: the runner must set ${listOf(secrets, 50)}.${doubt}` })]
       : []),
   ];
 }

@@ -1,5 +1,5 @@
 // Guards against faulty fixes: edits may not overlap, and edited files must still parse.
-import { groupBy } from '../core/collections.js';
+import { groupBy, memoize } from '../core/collections.js';
 import type { Edit } from '../core/edit.js';
 import { valueOf } from '../core/fact.js';
 import type { Finding } from '../core/finding.js';
@@ -8,6 +8,7 @@ import { readYamlValues } from '../formats/yaml.js';
 import { parseJson } from '../hcl/json.js';
 import { parseNative } from '../hcl/native.js';
 import type { Overlay } from '../tree/overlay.js';
+import type { Snapshot } from '../tree/snapshot.js';
 import type { PlannedChange } from './plan.js';
 
 interface RuleEdit {
@@ -58,11 +59,17 @@ function problemIn(file: string, text: string): string | undefined {
   return file.endsWith('.toml') ? parseToml(text).problem?.message : undefined;
 }
 
+/** By file, the text that was last seen to parse. A batch plans most files the same in each wave. */
+const parsedFrom = memoize((_snapshot: Snapshot) => new Map<string, string>());
+
 /** The last defence before a write: no edit may break a file that parsed. */
 export function assertEditsParse(overlay: Overlay, changes: readonly PlannedChange[]): void {
+  const parsed = parsedFrom(overlay.base);
   for (const { file, rules } of changes) {
     const [before, after] = [valueOf(overlay.base.read(file)), valueOf(overlay.read(file))];
-    const problem = after && problemIn(file, after.text);
+    if (!after || parsed.get(file) === after.text) continue;
+    const problem = problemIn(file, after.text);
+    if (problem === undefined) parsed.set(file, after.text);
     if (problem === undefined || (before && problemIn(file, before.text) !== undefined)) continue;
     throw new Error(`The fix of ${rules.join(', ')} would break ${file}: ${problem}`);
   }

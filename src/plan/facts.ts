@@ -25,6 +25,11 @@ export class FactStore implements Facts {
     return answer ?? PENDING;
   }
 
+  /** False from the first `PENDING` answer until the look-ups are made. */
+  get isSettled(): boolean {
+    return this.asked.size === 0;
+  }
+
   /** Runs `compute` until it asks for nothing new. */
   async settle<T>(compute: () => T): Promise<T> {
     for (;;) {

@@ -17,6 +17,7 @@ import { mergedEdits } from './edit-checks.js';
 import type { FactStore } from './facts.js';
 import { outcomeDecider } from './outcome.js';
 import type { PlannedFinding, WorkspaceRunner } from './plan.js';
+import { reuse } from './reuse.js';
 
 export interface PassInput extends Pick<StepContext, 'hosted' | 'leavesHcp'> {
   readonly snapshot: Snapshot;
@@ -71,6 +72,7 @@ export async function runPass(input: PassInput): Promise<Pass> {
     hosted: input.hosted,
     leavesHcp: input.leavesHcp,
     outcomeOf: (finding) => decide(atOrigin(context.estate, finding), overlay).outcome,
+    reuse: (key, workspaces, compute) => reuse(input, overlay, key, workspaces, compute),
   };
 
   /** Adds the outcome. Findings about workspaces that do not move are dropped, except those of `leftover` rules. */

@@ -44,6 +44,11 @@ export interface StepContext {
   readonly leavesHcp?: ((workspace: string) => boolean) | undefined;
   /** What the planner will do with a finding. Only a step whose fixes depend on each other needs to ask. */
   outcomeOf(finding: Finding): Outcome;
+  /**
+   * What an earlier plan computed under this key, if the files that these workspaces read were the same there. So
+   * `compute` may depend on those files, the settings and facts, and not on who moves or stays.
+   */
+  reuse<T>(key: string, workspaces: readonly Workspace[], compute: () => T): T;
 }
 
 /** A provider or module version before and after the step. Undefined where it floats or is unknown. */

@@ -104,6 +104,10 @@ export class Overlay implements Tree {
     return (this.editOf(path)?.rounds ?? []).reduce((moved, splices) => offsetBefore(moved, splices), offset);
   }
 
+  editedPaths(): string[] {
+    return [...this.edited.keys()].sort(compareText);
+  }
+
   changes(): FileChange[] {
     return [...this.edited]
       .flatMap(([path, { file }]) => changeOf(path, this.contentOnDisk(path), contentOf(file)) ?? [])

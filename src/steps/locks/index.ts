@@ -47,7 +47,10 @@ export const locks: Step = {
   ],
   run(context) {
     const aboutMirrors = mirrorFindings(context);
-    const results = lockFilesOf(context).map(relock);
+    const results = lockFilesOf(context).map((lockFile) => {
+      const { file, directory = '', workspaces } = lockFile;
+      return context.reuse(`relock ${file}\0${directory}`, workspaces, () => relock(lockFile));
+    });
     return {
       findings: [...aboutMirrors, ...results.flatMap(({ findings }) => findings)],
       versions: results.flatMap(({ versions = [] }) => versions),

@@ -18,6 +18,19 @@ interface Edited {
 
 const NEW_FILE = { text: '', bom: false, mode: 0o644 };
 
+const lastSpliced = new WeakMap<TextFile, { readonly splices: readonly Splice[]; readonly file: TextFile }>();
+
+/** Each wave of a batch repeats the edits of those before it. Giving the same object keeps what was parsed from it. */
+function splicedOnce(current: TextFile, splices: readonly Splice[]): TextFile {
+  const last = lastSpliced.get(current);
+  const isSame = ({ start, end, text }: Splice, at: number): boolean =>
+    start === splices[at]?.start && end === splices[at].end && text === splices[at].text;
+  if (last?.splices.length === splices.length && last.splices.every(isSame)) return last.file;
+  const file = spliced(current, splices);
+  lastSpliced.set(current, { splices, file });
+  return file;
+}
+
 /** A snapshot with edits laid over it, in memory. It never changes: `with` gives a new one. */
 export class Overlay implements Tree {
   readonly root: string;
@@ -126,7 +139,7 @@ export class Overlay implements Tree {
     if (!current) throw new Error(`An edit refers to ${path}, which cannot be read`);
     const splices = edits.filter((edit) => edit.kind === 'splice');
     const rounds = [splices, ...(this.edited.get(path)?.rounds ?? [])];
-    return { file: spliced(current, splices), rounds };
+    return { file: splicedOnce(current, splices), rounds };
   }
 
   private contentOnDisk(path: string): Content | undefined {

@@ -1,3 +1,4 @@
+import { memoize } from '../core/collections.js';
 import { encode, type TextFile } from './text-file.js';
 
 /** What a path holds. A symlink's bytes are its target, as in git. */
@@ -19,8 +20,11 @@ export function sameContent(a: Content | undefined, b: Content | undefined): boo
   return a && b ? a.link === b.link && a.bytes.equals(b.bytes) : a === b;
 }
 
+/** Each wave of a batch asks for the same files again. */
+const encoded = memoize((file: TextFile): Content => ({ bytes: encode(file), mode: file.mode, link: false }));
+
 export function contentOf(file: TextFile | undefined): Content | undefined {
-  return file && { bytes: encode(file), mode: file.mode, link: false };
+  return file && encoded(file);
 }
 
 /** Undefined when both sides hold the same. */

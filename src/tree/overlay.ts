@@ -1,6 +1,6 @@
 import { readlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { compareText, groupBy, remember, sortedUnique } from '../core/collections.js';
+import { compareText, groupBy, memoize, remember, sortedUnique } from '../core/collections.js';
 import { offsetBefore, type Edit, type Splice } from '../core/edit.js';
 import { absent, found, valueOf, type Fact } from '../core/fact.js';
 import { childOf, directoryOf, nameOf } from '../core/paths.js';
@@ -17,6 +17,8 @@ interface Edited {
 }
 
 const NEW_FILE = { text: '', bom: false, mode: 0o644 };
+
+const filesOf = memoize(({ files }: Snapshot) => new Set(files));
 
 const lastSpliced = new WeakMap<TextFile, { readonly splices: readonly Splice[]; readonly file: TextFile }>();
 
@@ -57,7 +59,10 @@ export class Overlay implements Tree {
   }
 
   get files(): readonly string[] {
-    return (this.allFiles ??= this.merged(this.base.files, [...this.edited.keys()]));
+    if (this.allFiles) return this.allFiles;
+    const onDisk = filesOf(this.base);
+    const addedOrDeleted = [...this.edited].flatMap(([path, { file }]) => (file && onDisk.has(path) ? [] : path));
+    return (this.allFiles = this.merged(this.base.files, addedOrDeleted));
   }
 
   filesIn(directory: string): readonly string[] {
@@ -154,7 +159,7 @@ export class Overlay implements Tree {
   private mergedNames(directory: string, names: readonly string[]): readonly string[] {
     const real = this.realPath(directory);
     const edited = this.editedIn.get(real);
-    if (!edited) return names;
+    if (!edited || edited.every((path) => names.includes(nameOf(path)) && this.exists(path))) return names;
     const paths = names.map((name) => childOf(real, name));
     return this.merged(paths, edited).map(nameOf);
   }

@@ -41,7 +41,8 @@ export function reuse<T>(
   const computed = computedWith(facts)(estate)(settings);
   const edits = workspaces.flatMap(({ path }) => editsReadIn(estate)(overlay).get(path) ?? []);
   const known = computed.get(key);
-  if (known?.edits.length === edits.length && known.edits.every((each, at) => each === edits[at])) return known.value as T;
+  if (known?.edits.length === edits.length && known.edits.every((each, at) => each === edits[at]))
+    return known.value as T;
   const value = compute();
   if (facts.isSettled) computed.set(key, { edits, value });
   return value;

@@ -39,6 +39,24 @@ function describeProof(provedAt: string): string {
   return `proved on ${provedAt.slice(0, 10)} at ${provedAt.slice(11, 16)} UTC`;
 }
 
+/** Undefined where every result is fresh. */
+export function describeKept(deployments: readonly DeploymentResult[]): string | undefined {
+  const kept = deployments.filter(({ provedAt }) => provedAt !== undefined).length;
+  if (kept === 0) return undefined;
+  return `${count(kept, 'result was', 'results were')} kept from earlier. What has changed in the cloud since was not looked at.`;
+}
+
+/** For a format that has no place for deployments: one sentence about each that is not freshly proved. */
+export function remarksOnDeployments({ command, deployments }: Result): { level: string; text: string }[] {
+  return deployments.flatMap((each) => {
+    const { result, provedAt } = each;
+    if (result !== 'different' && result !== 'unverified' && provedAt === undefined) return [];
+    const name = nameOfDeployment({ ...each, workspace: pathIn(each, each.workspace) });
+    const text = `${name} is ${result ?? ''}. ${describeDeployment(each, command).text}`;
+    return { level: provedAt === undefined ? 'error' : 'note', text };
+  });
+}
+
 function describeRepeat({ repeated }: DeploymentResult): string[] {
   return repeated === undefined ? [] : [`Planned again. ${repeated}`];
 }
@@ -148,13 +166,9 @@ export function renderVerification(deployments: readonly DeploymentResult[], sty
     .filter(({ members }) => members.length > 0);
   const totals = groups.map(({ result, members }) => `${members.length} ${result}`);
   const pending = deployments.filter((deployment) => deployment.pending?.length).length;
-  const kept = deployments.filter(({ provedAt }) => provedAt !== undefined).length;
+  const kept = describeKept(deployments);
   const caveats = [
-    ...(kept > 0
-      ? [
-          `${count(kept, 'result was', 'results were')} kept from earlier. What has changed in the cloud since was not looked at.`,
-        ]
-      : []),
+    ...(kept === undefined ? [] : [kept]),
     ...(pending > 0
       ? [`${count(pending, 'deployment has', 'deployments have')} changes that were pending already.`]
       : []),

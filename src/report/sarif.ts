@@ -2,6 +2,7 @@
 import { joinPath } from '../core/paths.js';
 import { count } from '../core/prose.js';
 import type { FindingResult, Result } from '../plan/result.js';
+import { remarksOnDeployments } from './deployments.js';
 import { pathIn } from './names.js';
 import { printable } from './printable.js';
 
@@ -56,7 +57,11 @@ export function sarifOf(result: Result, version: string, prefix: string): object
   const left = standing.length - MOST_RESULTS;
   const kept = left > 0 ? standing.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, MOST_RESULTS) : standing;
   const text = `GitHub accepts ${MOST_RESULTS} results, so this file lacks the ${count(left, 'finding')} of the lowest severity. The JSON result has all.`;
-  const toolExecutionNotifications = left > 0 ? [{ level: 'warning', message: { text } }] : undefined;
+  const notifications = [
+    ...(left > 0 ? [{ level: 'warning', message: { text } }] : []),
+    ...remarksOnDeployments(result).map((each) => ({ level: each.level, message: { text: messageText(each.text) } })),
+  ];
+  const toolExecutionNotifications = notifications.length > 0 ? notifications : undefined;
   return {
     $schema: 'https://json.schemastore.org/sarif-2.1.0.json',
     version: '2.1.0',

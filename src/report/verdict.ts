@@ -7,6 +7,7 @@ import { supports } from '../core/releases.js';
 import type { Result } from '../plan/result-schema.js';
 import { hasBlockers, type FindingResult, type WorkspaceResult } from '../plan/result.js';
 import { checkVerdict } from './check.js';
+import { describeKept } from './deployments.js';
 import { paragraph, type ReportBlock, type Sentence, type Tone, type Verdict } from './document.js';
 import { countCauses, isOffline } from './groups.js';
 import { pathIn, workspacesOf } from './names.js';
@@ -254,7 +255,9 @@ export function caveatsOf(result: Result): ReportBlock[] {
   const earlier = moved > 0 && isMigration(result) ? ` ${which} ${moved === 1 ? 'has' : 'have'} already moved.` : '';
   const { shard, waived } = result;
   const waivedRules = listOf([...new Set(waived.map(({ rule }) => rule))]);
+  const kept = describeKept(result.deployments);
   return [
+    ...(kept === undefined ? [] : [paragraph(kept)]),
     ...unknown.map((target) =>
       paragraph(
         `OpenTofu ${target} is newer than ${NEWEST_KNOWN}, the newest release that this tofu-migrate knows. What changed since then is not checked.`,

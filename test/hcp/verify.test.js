@@ -91,6 +91,17 @@ describe('verify, with states in HCP', () => {
     assert.deepEqual(await verify(['--', '-var=given=argument', '-var=forced=argument']), ['acme/app identical']);
   });
 
+  inFull('plans again with --resume, since a variable may have changed there', async () => {
+    sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + declared('size') + shown('var.size') });
+    hcp.addWorkspace('app', { state: stateWith('small') });
+    const resumeWith = (size) => {
+      hcp.variableSets = [{ name: 'all', global: true, variables: { size } }];
+      return verify(['--resume']);
+    };
+    assert.deepEqual(await resumeWith('small'), ['acme/app identical']);
+    assert.deepEqual(await resumeWith('large'), ['acme/app identical output.seen']);
+  });
+
   inFull('names the sensitive values, and is unverified until they are supplied', async () => {
     sandbox.write({
       'main.tf': root(hcp.cloud({ name: 'app' })) + declared('password', 'pin') + shown('"${var.password} ${var.pin}"'),

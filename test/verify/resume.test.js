@@ -51,6 +51,8 @@ async function resumed(sandbox, args = [], env = {}) {
   );
 }
 
+const reportAs = async (sandbox, format) => (await sandbox.cli(['verify', '--resume', '--format', format])).stdout;
+
 const changed = (what) => `identical: ${what} since it was proved.`;
 const FILES = changed('Its files changed');
 const never = (why) => `identical: Its proof could not be kept, because ${why}.`;
@@ -80,7 +82,7 @@ describe('verify --resume', () => {
 
     commandsOf(sandbox);
     for (const format of ['markdown', 'html'])
-      assert.match((await sandbox.cli(['verify', '--resume', '--format', format])).stdout, /Kept: it was proved on/);
+      assert.match(await reportAs(sandbox, format), /2 results were kept from earlier[^]*Kept: it was proved on/);
     assert.ok(!commandsOf(sandbox).includes('plan'));
 
     const stored = readdirSync(sandbox.path(RECORDS)).map((name) => sandbox.read(`${RECORDS}/${name}`));
@@ -91,6 +93,14 @@ describe('verify --resume', () => {
       app: changed('The environment changed'),
       db: 'kept',
     });
+
+    // The serial stays as it was.
+    sandbox.env.TF_VAR_token = 'another';
+    sandbox.write({ 'db/terraform.tfstate': sandbox.read('db/terraform.tfstate').replace('terraform_data', 'typo') });
+    const [{ toolExecutionNotifications }] = JSON.parse(await reportAs(sandbox, 'sarif')).runs[0].invocations;
+    const [app, db] = toolExecutionNotifications.map(({ level, message }) => `${level}: ${message.text}`);
+    assert.match(app, /^note: app is identical\..* Kept: it was proved on/);
+    assert.match(db, /^error: db is unverified\..* Planned again\. Its state was written/);
   });
 
   it('finds the paths that a text may name', () => {

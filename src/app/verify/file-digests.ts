@@ -11,7 +11,7 @@ import { Unpinned } from './plan-inputs.js';
 /** A larger file is told by its size and the time of its last change. */
 const MAX_HASHED_BYTES = 1 << 20;
 
-/** Within a directory, these count only where the configuration names them. A state is told by its serial. */
+/** Within a directory, these count only where the configuration names them. A state is compared by itself. */
 const NO_INPUT = /^\.(git|terraform|terragrunt-cache|tofu-migrate)$|\.log$|\.tfstate(\.|$)|^\.DS_Store$|^\..*\.sw.$/;
 
 function statOf(path: string): fs.Stats | undefined {

@@ -1,6 +1,6 @@
 // Records what each proof depended on, and keeps a proof for as long as all of that is the same.
 import fs from 'node:fs';
-import { dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { compareText, remember, sortedUnique } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE, nameOfDeployment, stateKeyOf, type Deployment } from '../../core/deployment.js';
@@ -295,7 +295,7 @@ export class Proofs {
     const digest = (...parts: unknown[]): string => this.record.digestOf([state.lineage, ...parts]);
     const { backendConfig, variables, openVariables, workspace, cliWorkspace, varFiles } = deployment;
     return {
-      state: digest(state.serial),
+      state: digest(state.serial, this.localStateOf(deployment)),
       programs: digest(
         ownVersion(),
         await Promise.all(engines.map((engine) => this.versionOf(engine))),
@@ -390,13 +390,18 @@ export class Proofs {
     for (const unit of units) {
       const [first] = this.allLocations().filter(({ deployment }) => deployment.workspace === unit);
       if (!first) throw new Unpinned(`the state of ${unit} is not known`);
-      const { lineage, serial } = await this.stateOf(
-        { ...first.deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE },
-        open,
-      );
-      states.push([unit, lineage, serial]);
+      const deployment = { ...first.deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE };
+      const { lineage, serial } = await this.stateOf(deployment, open);
+      states.push([unit, lineage, serial, this.localStateOf(deployment)]);
     }
     return states;
+  }
+
+  /** The digest of a state that is a file here. An edit by hand leaves its serial as it was. */
+  private localStateOf(deployment: Deployment): string[] {
+    const [type, path] = stateLocationsOf(this.opened.estate, [deployment])[0]?.address ?? [];
+    if (type !== 'local' || path === undefined) return [];
+    return [...this.files.list([resolve(this.root, path)]).entries.values()];
   }
 
   private stateOf(deployment: Deployment, open: OpenSession): Promise<StateVersion> {

@@ -5,6 +5,7 @@ import { zipOf } from '../support/archives.js';
 import { writeFiles } from '../support/files.js';
 import { moduleRepository } from '../support/modules.js';
 import { Sandbox } from '../support/sandbox.js';
+import { skipOnWindows, WINDOWS } from '../support/windows.js';
 import { BACKEND, call, manifest, planned, scanned, TF } from './estates.js';
 
 const MODULES = '.terraform/modules';
@@ -120,7 +121,9 @@ describe('the module tree', () => {
     sandbox.registry.routes.set('/a.zip', await zipOf({ 'main.tf': PINNED }));
     sandbox.registry.addModule('acme/a/aws', '1.0.0', '../../../../../../a.zip', { hosts: ['private.example'] });
     let text = BACKEND + call('zip', 'private.example/acme/a/aws', '1.0.0');
-    for (const format of ['gnu', 'pax']) {
+    // Wine has no tar.
+    const formats = WINDOWS ? [] : ['gnu', 'pax'];
+    for (const format of formats) {
       await sandbox.must('tar', ['-C', sandbox.tmp, `--format=${format}`, '-czf', join(sandbox.tmp, format), 'top']);
       sandbox.registry.routes.set(`/${format}`, readFileSync(join(sandbox.tmp, format)));
       text += call(format, `${sandbox.registry.url}/${format}//*/${long}?archive=tar.gz`);
@@ -128,7 +131,7 @@ describe('the module tree', () => {
     sandbox.write({ 'main.tf': text });
     assert.deepEqual(
       nestedIn(await planned(sandbox)),
-      ['zip', 'gnu', 'pax'].map((name) => `module.${name}.module.deep`),
+      ['zip', ...formats].map((name) => `module.${name}.module.deep`),
     );
   });
 
@@ -161,6 +164,7 @@ describe('the module tree', () => {
   });
 
   it('lets git run nothing that the estate configures, even from a commit hook', async () => {
+skipOnWindows('shell');
     const sandbox = await Sandbox.create();
     const { url } = await moduleRepository(sandbox, 'net', { v1: { 'main.tf': PINNED } });
     const marker = join(sandbox.tmp, 'ran');

@@ -7,6 +7,7 @@ import { renderStatus, renderStatusMarkdown } from '#src/report/status.js';
 import { Browser } from '../report/browser.js';
 import { PROJECT_ROOT } from '../support/files.js';
 import { Sandbox } from '../support/sandbox.js';
+import { skipOnWindows } from '../support/windows.js';
 import { commit, encrypting, on, statusOf, waves } from './estate.js';
 
 const STYLE = { color: false, width: 100 };
@@ -117,7 +118,7 @@ describe('status', () => {
     const nextAfter = async (files) => {
       sandbox.write(files);
       const { next } = (await statusOf(sandbox)).progress;
-      return next.map(({ command }) => command.replace(/^tofu-migrate | \/\S+| --target \S+/g, '')).join('; ');
+      return next.map(({ command }) => command.replace(/^tofu-migrate | (?:\w:)?\/\S+| --target \S+/g, '')).join('; ');
     };
     assert.equal(await nextAfter(on('terraform', 'a', 'b')), 'batch --save-waves; batch --wave 1');
     assert.equal(await nextAfter({ ...waves({ x: ['b'], y: ['a'] }) }), 'batch --wave x');
@@ -200,6 +201,7 @@ describe('status', () => {
     const NAME = '<img src=x onerror=alert(1)>';
     let [sandbox, result] = [];
     before(async () => {
+      skipOnWindows('names');
       sandbox = await Sandbox.create({
         ...on('terraform', NAME, 'b'),
         ...waves({ [NAME]: [NAME] }),

@@ -15,7 +15,7 @@ describe('reading HCP workspaces', () => {
     sandbox = await Sandbox.create();
     hcp = await Hcp.start(this, sandbox);
   });
-  afterEach(() => hcp.close());
+  afterEach(() => hcp?.close());
 
   const using = async (use, choices) => withHcp(await open(sandbox, choices), SILENT, use);
   const read = (choices) => using((estate) => estate.deployments(), choices);

@@ -164,7 +164,7 @@ describe('the module tree', () => {
   });
 
   it('lets git run nothing that the estate configures, even from a commit hook', async () => {
-skipOnWindows('shell');
+    skipOnWindows('shell');
     const sandbox = await Sandbox.create();
     const { url } = await moduleRepository(sandbox, 'net', { v1: { 'main.tf': PINNED } });
     const marker = join(sandbox.tmp, 'ran');

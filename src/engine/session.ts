@@ -121,6 +121,7 @@ async function withoutLocalStates(directory: string, work: () => Promise<Process
 /** The commands that evaluate the backend or module sources without planning, and how many words name each. */
 const COMMAND_WORDS: Readonly<Record<string, number>> = { init: 1, show: 1, output: 1, state: 2, workspace: 2 };
 const PAST_THE_BACKEND = /Initializing the backend[^]*Initializing (provider plugins|modules)/;
+const AT_THE_PROVIDERS = /^Initializing provider plugins/m;
 
 /** Absent when the backend has no such CLI workspace: selecting it would create it. */
 export async function startSession(
@@ -168,10 +169,12 @@ export async function startSession(
     for (const path of [cliWorkspacesIn(directory, backend), localState]) copy.copyAgain(path);
   else if (namesCopy(backend, workspace)) return unknown(NAMED_AFTER_PATH);
 
-  // After a failed `init`, the listing is also what shows that the backend was reached.
+  // `init` turns to providers only once it has read the state. If it failed earlier, or what it printed may be from a
+  // unit's dependency, the listing is what shows that the backend was reached.
+  const isReached = init.ok || (request.withoutProviders === true && AT_THE_PROVIDERS.test(init.stdout));
   const needsListing =
     request.listsCliWorkspaces === true ||
-    !init.ok ||
+    !isReached ||
     deployment.cliWorkspace !== DEFAULT_CLI_WORKSPACE ||
     backendType(backend.type).hosted === true;
   const listing = needsListing ? await run(['workspace', 'list']) : undefined;

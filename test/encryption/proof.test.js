@@ -3,12 +3,12 @@ import { readFileSync } from 'node:fs';
 import { inFull } from '../support/programs.js';
 import { backend, CANARY, CONFIGURATION, isEncrypted, Lifecycle, plainState, refusals, results } from './estate.js';
 
-function stateWith(instance) {
+function stateWith(instance, provider = 'terraform.io/builtin/terraform') {
   const resource = {
     mode: 'managed',
     type: 'terraform_data',
     name: 'a',
-    provider: 'provider["terraform.io/builtin/terraform"]',
+    provider: `provider["${provider}"]`,
     instances: [{ schema_version: 0, attributes: { id: 'a' }, ...instance }],
   };
   return JSON.stringify({ ...JSON.parse(plainState('a')), resources: [resource] });
@@ -24,6 +24,20 @@ function workspaces(...names) {
 }
 
 describe('what the lifecycle takes for proof', () => {
+  it('starts the engine seven times for a state, and needs none of its providers', async function () {
+    const estate = await Lifecycle.create(this, {
+      'app/main.tf': backend('local'),
+      'app/terraform.tfstate': stateWith({}, 'registry.opentofu.org/hashicorp/null'),
+    });
+    estate.hook('[ "${PWD##*/}" = app ] && echo "$1 $2" >> "$STARTS"');
+    const env = { KEY: CANARY, STARTS: `${estate.calls}-in-app` };
+    assert.deepEqual(results(await estate.encrypt('enable --key env:KEY', { env })), { app: 'encrypted' });
+    assert.deepEqual(readFileSync(env.STARTS, 'utf8').replace(/ -.*/g, '').trim().split('\n'), [
+      ...['init', 'workspace list', 'state pull'],
+      ...['init', 'state pull', 'state push', 'state pull'],
+    ]);
+  });
+
   it('keeps the fallback of a workspace whose state it cannot see', async function () {
     const estate = await Lifecycle.create(this, { 'main.tf': backend('local') });
     const { sandbox } = estate;

@@ -5,10 +5,10 @@ import { found, unknown, type Fact } from '../../core/fact.js';
 import { listOf } from '../../core/prose.js';
 import { engineMessage } from '../../engine/engine-message.js';
 import { pullOutline, pullStored } from '../../engine/pulled-state.js';
-import type { Session } from '../../engine/session.js';
+import type { Session, SessionRequest } from '../../engine/session.js';
 import type { StateOutline } from '../../engine/state-outline.js';
 import { wavesOf } from '../../plan/waves.js';
-import { deliveredEnvironment, type KeyProviderValues } from '../../state/key-environment.js';
+import { deliveredEnvironment, readingEnvironment, type KeyProviderValues } from '../../state/key-environment.js';
 import { fingerprintOf, probeResultOf, probeWithMethod, withNextSerial, type ProbeResult } from '../../state/probe.js';
 import { encrypts, isUnencrypted, keysOf } from '../../steps/encryption/read-block.js';
 import { stateReadersOf } from '../../steps/encryption/state-readers.js';
@@ -59,9 +59,7 @@ export function rewriteAll(
           async (before, open): Promise<Rewritten> => {
             const access = byPath.get(before.deployment.workspace);
             const outcome = access
-              ? await open(before.deployment, { ...access.request, live: true }, (session) =>
-                  rewrite(operation, access, session),
-                )
+              ? await open(before.deployment, liveRequest(access), (session) => rewrite(operation, access, session))
               : unknown('Its workspace is no longer there.');
             return outcome.kind === 'found'
               ? { ...before, ...outcome.value }
@@ -83,8 +81,8 @@ function untouched(reason: string): Fact<RewriteOutcome> {
 }
 
 /**
- * Each time it starts, the engine derives a key for saved plans and one for data sources, besides the state's. A `state`
- * command uses neither, so they are turned off once the first pull has loaded the configuration as it is written.
+ * Each time it starts, the engine derives a key for saved plans and one for data sources, besides the state's. A
+ * rewrite uses neither, so they are turned off for all but its first pull, which loads the configuration as it is written.
  */
 function withoutOtherKeys({ config: { encryption } }: StateAccess): object {
   const unused = { method: 'method.unencrypted.tofu_migrate_unused' };
@@ -94,6 +92,12 @@ function withoutOtherKeys({ config: { encryption } }: StateAccess): object {
     ...(encryption?.readers && { remote_state_data_sources: { default: unused } }),
   };
   return Object.keys(targets).length > 0 ? { method: { unencrypted: { tofu_migrate_unused: {} } }, ...targets } : {};
+}
+
+/** Terragrunt hands a session's environment to the unit's dependencies too, whose plans may be enforced. */
+function liveRequest(access: StateAccess): SessionRequest {
+  const rest = access.config.workspace.kind === 'terraform' ? withoutOtherKeys(access) : {};
+  return { ...access.request, live: true, env: readingEnvironment(access.resolvedKeys, rest) };
 }
 
 /** None beside a key whose block is in the code, since that may be chained to any other. */
@@ -126,7 +130,7 @@ async function rewrite(
   );
 
   for (let attempt = 1; ; attempt++) {
-    const before = await pullStored(session);
+    const before = await pullStored(session, access.request.env);
     if (before.kind !== 'found') return unknown(before.reason);
     const backup = await backUp(root, session.deployment, before.value, seal, session.localStateFile);
     if (backup.kind !== 'found') {

@@ -40,10 +40,10 @@ export function moveTo(sandbox, block) {
 export const s3 = (minio, key) => `backend "s3" {\n${minio.settings()}key = "${key}"\nuse_lockfile = true\n}\n`;
 
 /** Runs an engine as a user would after the move: a fresh `init`, and then this. */
-export async function afresh(sandbox, engine, cwd, args, { env, init = [] } = {}) {
+export async function afresh(sandbox, engine, cwd, args, { env, init = [], more = [] } = {}) {
   rmSync(sandbox.path(cwd, '.terraform'), { recursive: true, force: true });
   await sandbox.must(engine, ['init', '-input=false', ...init], { cwd, env });
-  const ran = await sandbox.run(engine, args, { cwd, env });
+  const ran = await sandbox.run(engine, [...args, ...more], { cwd, env });
   rmSync(sandbox.path(cwd, '.terraform'), { recursive: true, force: true });
   return ran;
 }

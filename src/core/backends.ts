@@ -66,6 +66,8 @@ export interface BackendType {
   missingLock?(settings: ResolvedSettings, env: NodeJS.ProcessEnv): string | undefined;
   /** For a lock that ends with its holder, and that `force-unlock` cannot remove: what to tell someone who meets it. */
   readonly selfReleasingLock?: string;
+  /** Its states share a lock and the tables that `init` creates, so two commands that create or lock at once can fail. */
+  readonly sharesLock?: true;
   /** Its lock lapses soon after its holder has ended. */
   readonly expiringLock?: true;
   /** `init` creates no empty state, table or lock in the store, so a dry run may look at a new place there. */
@@ -374,6 +376,7 @@ export const BACKENDS: ReadonlyMap<string, BackendType> = new Map(
       credentials: { variables: /^PG_CONN_STR$/ },
       selfReleasingLock:
         'Another connection has locked the state. PostgreSQL releases the lock when that connection ends, and force-unlock cannot. Wait for it, or look for its advisory lock in pg_locks.',
+      sharesLock: true,
       keepsNoVersions: true,
       warnings: [
         {

@@ -235,6 +235,9 @@ const deployment = z.looseObject({
 const stateMove = z.looseObject({
   workspace: z.string(),
   cliWorkspace: text('At the destination.'),
+  backendConfig: texts('The -backend-config arguments for the new place.'),
+  varFiles: texts('The -var-file arguments after the move.'),
+  engine: z.enum(['terraform', 'tofu']).describe('The program that runs it after the move.'),
   from: text('Where the state was stored.'),
   to: z.string(),
   status: z.enum(['due', 'moved', 'stays']).describe("With stays, its workspace's status and reason say why."),

@@ -1,6 +1,7 @@
 // What `move-state` did or would do, with the decision first.
-import { groupsOf } from '../core/collections.js';
-import { count, listOf } from '../core/prose.js';
+import { groupsOf, sortedUnique } from '../core/collections.js';
+import { DEFAULT_CLI_WORKSPACE } from '../core/deployment.js';
+import { count, listOf, shellWord } from '../core/prose.js';
 import type { Result } from '../plan/result.js';
 import { renderVerification } from './deployments.js';
 import type { Cell } from './document.js';
@@ -71,7 +72,34 @@ function outcomeOf({ status, serial, encrypted }: StateMoveResult): Cell {
   return { text: `${status === 'due' ? 'to move' : 'moved'}${encrypted ? ', encrypted' : ''}`, tone: 'good' };
 }
 
-function stepsAfter({ moves, applied }: MoveResult): string[] {
+type RunAs = Pick<StateMoveResult, 'engine' | 'cliWorkspace'> & { readonly backendConfig: readonly string[] };
+
+export function commandAt({ engine, cliWorkspace }: RunAs, words: string): string {
+  return `${cliWorkspace === DEFAULT_CLI_WORKSPACE ? '' : `TF_WORKSPACE=${shellWord(cliWorkspace)} `}${engine} ${words}`;
+}
+
+/** With other settings than last time, a plain `init` would want to copy the state that those name. */
+export function initAt(place: RunAs): string {
+  const settings = place.backendConfig.map((each) => shellWord(`-backend-config=${each}`));
+  return commandAt(place, ['init', ...(settings.length > 0 ? ['-reconfigure'] : []), ...settings].join(' '));
+}
+
+/** For the states that a bare `init` and `plan` would not reach, or would plan without their variables. */
+function commandLines({ moves }: MoveResult): string[] {
+  return moves
+    .filter(({ status }) => status === 'moved')
+    .filter(
+      (each) => each.cliWorkspace !== DEFAULT_CLI_WORKSPACE || each.backendConfig.length + each.varFiles.length > 0,
+    )
+    .flatMap((each) => {
+      const plan = ['plan', ...each.varFiles.map((file) => shellWord(`-var-file=${file}`))].join(' ');
+      return [`${each.from}, in ${each.workspace}:`, INDENT + initAt(each), INDENT + commandAt(each, plan)];
+    })
+    .map((line) => INDENT + printable(line));
+}
+
+function stepsAfter(result: MoveResult): string[] {
+  const { moves, applied } = result;
   const moved = moves.filter(({ status }) => status === 'moved');
   if (!applied || moved.length === 0) return [];
   const open = moved.filter(({ sourceLocked }) => !sourceLocked);
@@ -85,7 +113,7 @@ function stepsAfter({ moves, applied }: MoveResult): string[] {
       `Take away write access to ${names(others)}. That backend keeps no lock once this command has ended, so a run with the old files could still write there.`,
     local.length > 0 &&
       `Once you no longer need a way back, move ${names(local)} out of the checkout. Nothing locks a file, and "init" would offer to copy it again.`,
-    'In each workspace that moved, delete .terraform and run "init".',
+    `In each workspace that moved, delete .terraform and run "init"${commandLines(result).length > 0 ? ', with the arguments above where it has some' : ''}.`,
     '"tofu-migrate rollback" goes back, until an apply changes a state at its new place.',
   ].filter((step) => step !== false);
 }
@@ -108,6 +136,10 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
   });
   const refusals = findings.filter(({ blocks }) => blocks);
   const offers = findings.filter(({ blocks, outcome }) => !blocks && outcome === 'offered');
+  const missed = sortedUnique(offers.flatMap(({ rule, step }) => (applied && step === 'move-state' ? rule : [])));
+  const tooLate = missed.map(
+    (rule) => `--accept ${rule} works only as part of a move. To take it now, run "rollback", and move again with it.`,
+  );
   const open = findings.filter(
     ({ blocks, outcome, severity, step }) =>
       !blocks && outcome === 'open' && (severity !== 'note' || step === 'move-state'),
@@ -146,11 +178,12 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
         ? changes.flatMap(({ action, file }) => plain(`${action} ${file}`))
         : linesOf(renderDiffs(changes, style)),
     ],
-    ['Notes', [...notes, ...oneWay].flatMap((note) => plain(note))],
+    ['Notes', [...tooLate, ...notes, ...oneWay].flatMap((note) => plain(note))],
     [
       'The key',
       next.flatMap((line) => (line.startsWith(' ') ? INDENT + paint(printable(line), 'info', style) : plain(line))),
     ],
+    ['Arguments for init and plan', commandLines(result)],
     ['Next', applied ? blocksLines([{ kind: 'steps', steps: stepsAfter(result) }], style) : []],
   ];
   const verdict = prose(printable(verdictOn(result)), hasTroubleMoving(result) ? 'bad' : 'good', style);

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Hcp } from '../support/hcp.js';
 import { HttpBackend } from '../support/http-backend.js';
@@ -7,10 +7,12 @@ import { Minio } from '../support/minio.js';
 import { describeInFull } from '../support/programs.js';
 import { Postgres } from '../support/postgres.js';
 import { Sandbox } from '../support/sandbox.js';
+import { Terminal } from '../support/terminal.js';
 import {
   afresh,
   assertMoved,
   assertPlansEmpty,
+  followSteps,
   holding,
   moveTo,
   PASSPHRASE,
@@ -23,6 +25,7 @@ import {
   stateHolding,
 } from './estate.js';
 
+const FAULT = new URL('../support/disk-fault.js', import.meta.url).href;
 const READ = 'data.terraform_remote_state.network.outputs.id';
 
 describe('move-state, from HCP', () => {
@@ -156,6 +159,22 @@ describe('move-state, from HCP', () => {
       assert.deepEqual([projectFiles(sandbox), locked()], [before, []]);
     });
 
+    it('never stores plaintext with --key in PostgreSQL, where init and a new CLI workspace write too', async function () {
+      const postgres = await start(Postgres.start(this));
+      sandbox.write({ 'web/main.tf': root(hcp.cloud({ tags: ['web'] })) + holding('terraform.workspace') });
+      hcp.addWorkspace('web-a', { tags: ['web'], state: await stateHolding(sandbox, 'web-a') });
+      const key = ['--key', 'env:PASSPHRASE', '--iterations', '200000', '--yes'];
+      assertMoved(
+        await sandbox.json([...moveTo(sandbox, postgres.backend('{path}')), ...key], { env: { PASSPHRASE } }),
+      );
+      // The write-ahead log has every row that there has been.
+      const log = readFileSync(join(postgres.directory, 'data', 'pg_wal', '000000010000000000000001'), 'latin1');
+      assert.deepEqual(
+        ['encrypted_data', SECRET, 'terraform_version'].map((text) => log.includes(text)),
+        [true, false, false],
+      );
+    });
+
     it('refuses --key while HCP still runs a reader', async () => {
       await addWithReader();
       const env = { PASSPHRASE };
@@ -230,11 +249,25 @@ describe('move-state, from HCP', () => {
       assert.deepEqual([projectFiles(sandbox), locked(), http.get('racing')], [before, [], undefined]);
     });
 
-    it('waits out a 429, and reports one that does not end', async () => {
+    it('locks nothing when a file was edited while it asked', async function () {
+      await add('network');
+      const terminal = await Terminal.start(this, sandbox, command.slice(0, -1));
+      await terminal.waitFor(/write the files\?/);
+      sandbox.write({ 'network/main.tf': `${sandbox.read('network/main.tf')}# edited\n` });
+      await terminal.answer(/write the files\?/, 'y', 'Enter');
+      assert.match((await terminal.finish()).text, /network\/main.tf changed after the plan was made/);
+      assert.deepEqual([hcp.writes(), http.states.size], [[], 0]);
+    });
+
+    it('waits out a 429, and reports one that does not end and a token that may not lock', async () => {
       await add('network');
       const limited = (wait) => [429, { errors: [{ status: '429' }] }, { 'x-ratelimit-reset': wait }];
       hcp.intercept = ({ path }) => (path.endsWith('/actions/lock') ? limited('3600') : undefined);
       assert.match(reasonFor(await sandbox.json(command), 'network'), /Cannot lock .*(429|rate)/);
+      hcp.intercept = ({ path }) => (path.endsWith('/actions/lock') ? 404 : undefined);
+      const forbidden = await sandbox.json(command);
+      assert.match(reasonFor(forbidden, 'network'), /Cannot lock .*404/);
+      assert.deepEqual([forbidden.notes, locked(), http.states.size], [[], [], 0]);
       let left = 2;
       hcp.intercept = ({ path }) => (path.endsWith('/actions/lock') && left-- > 0 ? limited('0.1') : undefined);
       assertMoved(await sandbox.json(command));
@@ -259,8 +292,9 @@ describe('move-state, from HCP', () => {
       assert.ok(!hcp.requests.some(({ path }) => path.includes('configuration-versions')));
     });
 
-    it('rolls back, moves again over its own copy, and refuses once the copy has advanced', async () => {
+    it('rolls back, moves again over its own copy, and refuses with steps that work once the copy has advanced', async function () {
       await add('network');
+      await sandbox.offerProvider(this, 'null', '3.2.4');
       const before = projectFiles(sandbox);
       assertMoved(await sandbox.json(command));
       const back = await sandbox.json(['rollback', '--yes']);
@@ -273,17 +307,20 @@ describe('move-state, from HCP', () => {
       assertMoved(await sandbox.json(command));
       assert.equal(JSON.parse(http.get('network')).outputs.more.value, 'a');
 
+      sandbox.write({ 'network/null.tf': 'resource "null_resource" "new" {}\n' });
       await apply('network', 'b');
       const moved = projectFiles(sandbox);
       const refused = await sandbox.json(['rollback', '--yes']);
-      assert.match(
-        refused.error.message,
-        /has changed since the move[^]*tofu state pull[^]*unlock the workspace network/,
-      );
+      assert.match(refused.error.message, /has changed since the move[^]*discard the queued runs of network/);
       assert.deepEqual([refused.exitCode, projectFiles(sandbox), locked()], [1, moved, ['network']]);
-      hcp.setState('network', http.get('network'));
+      hcp.workspaces.get('network').lock = undefined;
+      await followSteps(sandbox, refused, 'network', before, { skip: /replace-provider/ });
+      const halfway = await sandbox.json(['rollback', '--yes']);
+      assert.match(halfway.error.message, /is current, but has OpenTofu's provider addresses/);
+      await followSteps(sandbox, halfway, 'network', before);
       assert.equal((await sandbox.json(['rollback', '--yes'])).exitCode, 0);
       assert.deepEqual([sandbox.read('network/main.tf'), locked()], [before['network/main.tf'], []]);
+      await assertPlansEmpty(sandbox, 'terraform', 'network', { env: { TF_FORCE_LOCAL_BACKEND: '1' } });
     });
 
     it('does not point another clone at the frozen copy', async () => {
@@ -317,8 +354,9 @@ describe('move-state, from HCP', () => {
         'the lock is asked for': ({ path }) => path?.endsWith('/actions/lock'),
         'the push begins': ({ method }) => method === 'LOCK',
         'the push is under way': ({ method, name }) => method === 'POST' && name !== undefined,
+        'the copy is made over an empty state': ({ method, name }) => method === 'LOCK' && http.states.has(name),
         'the copy is read back': ({ method, name }) =>
-          method === 'GET' && http.states.has(name) && http.held.size === 0,
+          method === 'GET' && http.get(name)?.includes(SECRET) && http.held.size === 0,
         'the sources are checked again': ({ path }) => path?.endsWith('/workspaces/network') && http.states.size > 0,
       };
       const killWhen = async (args, matches, signal = 'SIGKILL') => {
@@ -350,6 +388,45 @@ describe('move-state, from HCP', () => {
         });
       }
 
+      it('finishes or is undone after a kill at each write to its records, its backup and its journal', async function () {
+        this.timeout(1_800_000);
+        await add('network');
+        const before = projectFiles(sandbox);
+        const { lineage } = hcp.state('network');
+        let at = 1;
+        // Each file is written and then renamed, and an odd step meets both.
+        for (; ; at += 3) {
+          const env = { NODE_OPTIONS: `--import=${FAULT}`, DISK_FAULT: `kill:${at}` };
+          const { exitCode, signal, all } = await sandbox.cli(command, { env });
+          if (exitCode === 0) break;
+          assert.equal(signal, 'SIGKILL', all);
+          if (at % 2 === 1) {
+            const again = await sandbox.cli(command);
+            assert.equal(again.exitCode, 0, `at write ${at}: ${again.all}`);
+            assert.deepEqual([JSON.parse(http.get('network')).lineage, locked()], [lineage, ['network']]);
+            assert.match(sandbox.read('network/main.tf'), /backend "http"/);
+          }
+          await sandbox.cli(['rollback', '--yes']);
+          assert.deepEqual([projectFiles(sandbox), locked()], [before, []], `at write ${at}`);
+          http.states.clear();
+          rmSync(sandbox.path('.tofu-migrate'), { recursive: true });
+        }
+        assert.ok(at > 15);
+      });
+
+      it('copies again what was applied at the source in between, and keeps an edit', async () => {
+        await add('network');
+        await killWhen(command, points['the copy is read back']);
+        hcp.workspaces.get('network').lock = undefined;
+        const state = hcp.state('network');
+        const outputs = { ...state.outputs, more: { value: 'a', type: 'string' } };
+        hcp.setState('network', { ...state, serial: state.serial + 1, outputs });
+        sandbox.write({ 'network/main.tf': `${sandbox.read('network/main.tf')}output "more" {\n  value = "a"\n}\n` });
+        assertMoved(await sandbox.json(command));
+        assert.deepEqual([JSON.parse(http.get('network')).outputs, locked()], [outputs, ['network']]);
+        await assertPlansEmpty(sandbox, 'tofu', 'network');
+      });
+
       it('is undone by rollback, and so is a rollback that is killed', async () => {
         await add('network');
         const before = projectFiles(sandbox);
@@ -367,7 +444,7 @@ describe('move-state, from HCP', () => {
         await add('network');
         const before = projectFiles(sandbox);
         const { stderr } = await killWhen(command, points['the copy is read back'], 'SIGINT');
-        assert.match(stderr, /Interrupted/);
+        assert.match(stderr, /Interrupted[^]*No state has moved. Unlocked again: remote:acme\/network/);
         assert.deepEqual([projectFiles(sandbox), locked()], [before, []]);
       });
     });
@@ -425,7 +502,11 @@ describeInFull('move-state, between ordinary backends', () => {
     await applied('terraform', 'network', http.backend('old'));
     const command = [...moveTo(sandbox, http.backend('new')), '--yes'];
     const keyed = await sandbox.json([...command, '--key', 'env:PASSPHRASE'], { env: { PASSPHRASE } });
-    assert.ok(keyed.findings.some(({ blocks, message }) => blocks && /has not moved to OpenTofu/.test(message)));
+    assert.match(reasonFor(keyed, 'network'), /Terraform cannot encrypt a state/);
+    sandbox.write({ 'network/.terraform-version': '1.5.7\n' });
+    const pinned = await sandbox.json([...command, '--key', 'env:PASSPHRASE'], { env: { PASSPHRASE } });
+    assert.ok(pinned.findings.some(({ blocks, message }) => blocks && /has not moved to OpenTofu/.test(message)));
+    assert.equal(http.get('new'), undefined);
     http.held.set('old', JSON.stringify({ ID: 'theirs' }));
     assert.match(reasonFor(await sandbox.json(command), 'network'), /is locked[^]*theirs/);
     assert.deepEqual(http.locks(), ['theirs']);
@@ -454,6 +535,37 @@ describeInFull('move-state, between ordinary backends', () => {
     );
     assert.equal((await sandbox.json(['rollback', '--yes'])).exitCode, 0);
     assert.equal(await minio.get('old.tfstate.tflock'), undefined);
+  });
+
+  for (const [kind, block] of Object.entries({ local: () => '', http: () => http.backend('old') })) {
+    it(`gives steps that take a state back to the ${kind} backend after an apply`, async () => {
+      await applied('tofu', 'network', block());
+      const committed = projectFiles(sandbox);
+      delete committed['network/terraform.tfstate'];
+      assertMoved(await sandbox.json([...moveTo(sandbox, http.backend('new')), '--yes']));
+      sandbox.write({ 'network/more.tf': 'resource "terraform_data" "more" {}\n' });
+      const [file, aside] = [sandbox.path('network/terraform.tfstate'), sandbox.path('../aside')];
+      // "init" would offer to copy the old file again.
+      if (kind === 'local') renameSync(file, aside);
+      assert.equal((await afresh(sandbox, 'tofu', 'network', ['apply', '-auto-approve'])).exitCode, 0);
+      const refused = await sandbox.json(['rollback', '--yes']);
+      await followSteps(sandbox, refused, 'network', committed);
+      if (kind === 'local') {
+        assert.match(refused.error.message, /Copy network\/terraform.tfstate from that checkout to this one/);
+        renameSync(sandbox.path('../old/network/terraform.tfstate'), file);
+      }
+      assert.deepEqual([(await sandbox.json(['rollback', '--yes'])).exitCode, http.locks()], [0, []]);
+      await assertPlansEmpty(sandbox, 'tofu', 'network');
+    });
+  }
+
+  it('gives no steps that would overwrite a source that has changed too', async () => {
+    await applied('tofu', 'network', http.backend('old'));
+    assertMoved(await sandbox.json([...moveTo(sandbox, http.backend('new')), '--yes']));
+    for (const name of ['old', 'new']) http.states.set(name, http.get(name).replaceAll('vpc-1', name));
+    const { error } = await sandbox.json(['rollback', '--yes']);
+    assert.match(error.message, /have both changed since the move/);
+    assert.doesNotMatch(error.message, /state push/);
   });
 
   it('holds a PostgreSQL state while it is copied, and says that no lock stays', async function () {

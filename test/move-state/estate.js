@@ -40,10 +40,10 @@ export function moveTo(sandbox, block) {
 export const s3 = (minio, key) => `backend "s3" {\n${minio.settings()}key = "${key}"\nuse_lockfile = true\n}\n`;
 
 /** Runs an engine as a user would after the move: a fresh `init`, and then this. */
-export async function afresh(sandbox, engine, cwd, args, { env, init = [], more = [] } = {}) {
+export async function afresh(sandbox, engine, cwd, args, { env, init = [] } = {}) {
   rmSync(sandbox.path(cwd, '.terraform'), { recursive: true, force: true });
   await sandbox.must(engine, ['init', '-input=false', ...init], { cwd, env });
-  const ran = await sandbox.run(engine, [...args, ...more], { cwd, env });
+  const ran = await sandbox.run(engine, args, { cwd, env });
   rmSync(sandbox.path(cwd, '.terraform'), { recursive: true, force: true });
   return ran;
 }
@@ -65,3 +65,13 @@ export const reasonFor = ({ workspaces }, path) => workspaces.find((each) => eac
 /** The estate's files, without the journal. */
 export const projectFiles = (sandbox) =>
   Object.fromEntries(Object.entries(sandbox.files()).filter(([file]) => !file.startsWith('.tofu-migrate/')));
+
+/** Runs the commands of a refusal as they are printed: here, or in `../old`, a checkout that holds `oldFiles`. */
+export async function followSteps(sandbox, { error }, workspace, oldFiles, { skip } = {}) {
+  writeFiles(join(sandbox.root, 'old'), oldFiles);
+  let cwd;
+  for (const line of error.message.split('\n')) {
+    if (/^ {2}\d/.test(line)) cwd = line.includes('another checkout') ? `../old/${workspace}` : workspace;
+    else if (line.startsWith('   ') && !skip?.test(line)) await sandbox.must('sh', ['-c', line], { cwd });
+  }
+}

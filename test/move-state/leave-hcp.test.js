@@ -6,7 +6,7 @@ import { Minio } from '../support/minio.js';
 import { Postgres } from '../support/postgres.js';
 import { describeInFull } from '../support/programs.js';
 import { offerTfeProvider } from '../support/tfe-provider.js';
-import { afresh, assertMoved, assertPlansEmpty, holding, moveTo, root, s3, sandboxWithEngines } from './estate.js';
+import { afresh, holding, moveTo, root, s3, sandboxWithEngines } from './estate.js';
 
 const SIZES = { dev: 'small', prod: 'large' };
 const NAMES = ['db-dev', 'db-prod', 'network', 'web-dev', 'web-prod'];
@@ -51,16 +51,13 @@ describeInFull('move-state, with a whole estate on HCP', function () {
   });
   afterEach(() => Promise.all([hcp.close(), destination?.close()]));
 
-  /** `runs` says how a user runs each deployment afterwards, and `stored` gives its state, both by its name in HCP. */
-  async function leave(block, runs, stored) {
+  /** `stored` gives a state at the destination, by its name in HCP. */
+  async function leave(block, stored) {
     Object.assign(sandbox.env, destination.env);
     const sources = NAMES.map((name) => hcp.state(name));
-    const result = await sandbox.json([...moveTo(sandbox, block), '--yes']);
-    assertMoved(result);
-    assert.deepEqual(
-      result.deployments.map((each) => each.result),
-      NAMES.map(() => 'identical'),
-    );
+    const { exitCode, stdout, all } = await sandbox.cli([...moveTo(sandbox, block), '--yes']);
+    assert.equal(exitCode, 0, all);
+    assert.match(stdout, /^Moved 5 states[^]*5 deployments plan the same as before/);
     assert.deepEqual(
       hcp.writes().sort(),
       NAMES.map((name) => `POST /api/v2/workspaces/${hcp.workspaces.get(name).id}/actions/lock`).sort(),
@@ -76,35 +73,31 @@ describeInFull('move-state, with a whole estate on HCP', function () {
 
     await hcp.close();
     rmSync(sandbox.path('.tofu-migrate'), { recursive: true });
-    for (const name of NAMES) await assertPlansEmpty(sandbox, 'tofu', name.split('-')[0], runs(name));
+    const printed = (name) => new RegExp(`acme/${name}, in .*\\n(.*)\\n(.*)`).exec(stdout)?.slice(1);
+    const plan = (name) => {
+      const commands = printed(name) ?? ['tofu init', 'tofu plan'];
+      return sandbox.run('sh', ['-c', `${commands.join(' && ')} -no-color`], { cwd: name.split('-')[0] });
+    };
+    for (const name of NAMES) assert.match((await plan(name)).all, /No changes\. Your infrastructure matches/);
 
     // Both kinds of reader follow the new state.
     sandbox.write({ 'network/main.tf': sandbox.read('network/main.tf').replace('vpc-1', 'vpc-2') });
     assert.equal((await afresh(sandbox, 'tofu', 'network', ['apply', '-auto-approve'])).exitCode, 0);
     for (const [name, id] of Object.entries({ 'web-prod': 'web-prod in vpc-2', 'db-prod': 'large in vpc-2' })) {
-      const { all } = await afresh(sandbox, 'tofu', name.split('-')[0], ['plan', '-no-color'], runs(name));
+      const { all } = await plan(name);
       assert.ok(all.includes(id), all);
     }
   }
 
   it('moves it to S3, where it plans empty', async function () {
     destination = await Minio.start(this);
-    const runs = (name) => {
-      const init = [`-backend-config=env/${name}.tfbackend`];
-      if (name.startsWith('web')) return { init, env: { TF_WORKSPACE: name } };
-      return name === 'network' ? {} : { init, more: [`-var-file=env/${name}.tfvars`] };
-    };
     const stored = (name) => destination.get(`${name.startsWith('web') ? `env:/${name}/` : ''}${name}.tfstate`);
-    await leave(s3(destination, '{workspace}.tfstate'), runs, stored);
+    await leave(s3(destination, '{workspace}.tfstate'), stored);
   });
 
   it('moves it to PostgreSQL, where it plans empty', async function () {
     destination = await Postgres.start(this);
     const cliWorkspaceOf = (name) => (name === 'network' ? 'default' : name.replace('db-', ''));
-    const runs = (name) => ({
-      env: { TF_WORKSPACE: cliWorkspaceOf(name) },
-      more: name.startsWith('db') ? [`-var-file=env/${cliWorkspaceOf(name)}.tfvars`] : [],
-    });
-    await leave(destination.backend('{path}'), runs, (name) => destination.get(name.split('-')[0], cliWorkspaceOf(name)));
+    await leave(destination.backend('{path}'), (name) => destination.get(name.split('-')[0], cliWorkspaceOf(name)));
   });
 });

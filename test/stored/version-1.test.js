@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { readConfigFile } from '#src/app/config-file.js';
 import { recordOf } from '#src/app/encrypt/backups.js';
+import { readMoves } from '#src/app/move-state/records.js';
 import { withoutUnset } from '#src/app/settings.js';
 import { VerifyRecord } from '#src/app/verify/record.js';
 import { encryptionModeOf } from '#src/steps/encryption/workspace-config.js';
@@ -144,6 +145,29 @@ describe('files of version 1', () => {
     const { stdout } = await sandbox.cli(['report', file, '--json']);
     assert.deepEqual(JSON.parse(stdout), JSON.parse(readFileSync(file, 'utf8')));
     assert.match((await sandbox.cli(['report', file])).stdout, /app\/main\.tf:2 and network\/main\.tf:2/);
+  });
+
+  it('finds the lock of a move that was killed', async () => {
+    const sandbox = await Sandbox.create('stored/moving');
+    assert.match((await succeeded(sandbox, ['status'])).notes[0], /may have left .*remote:acme\/network locked/);
+    assert.match((await succeeded(sandbox, ['rollback', '--dry-run'])).notes[0], /would unlock .*remote:acme\/network/);
+  });
+
+  it("rolls back a move by its record's digest, and opens its backup", async function () {
+    const sandbox = await Sandbox.create('stored/moved');
+    sandbox.install(this, 'tofu');
+    // Only the digest can now show that the copy is as it was pushed.
+    const { lineage } = JSON.parse(sandbox.read('app/old.tfstate'));
+    rmSync(sandbox.path('app/old.tfstate'));
+    const [{ backup }] = readMoves(sandbox.estate);
+    const { movedBack } = await succeeded(sandbox, ['rollback', '--yes']);
+    assert.deepEqual(movedBack, [{ workspace: 'app', from: 'local:app/old.tfstate', to: 'local:app/new.tfstate' }]);
+    sandbox.write({ '../opened/terraform.tfstate': sandbox.read(backup) });
+    const TF_ENCRYPTION = `key_provider "pbkdf2" "backup" { passphrase = "${sandbox.read('backup.key')}" }
+      method "aes_gcm" "backup" { keys = key_provider.pbkdf2.backup }
+      state { method = method.aes_gcm.backup }`;
+    const { stdout } = await sandbox.must('tofu', ['state', 'pull'], { cwd: '../opened', env: { TF_ENCRYPTION } });
+    assert.equal(JSON.parse(stdout).lineage, lineage);
   });
 
   it('restores a torn state from its sealed backup', async function () {

@@ -1,4 +1,5 @@
 // Locks, copies and proves each rehearsed state, writes the files, and unlocks whatever did not move.
+import { refuseStalePlan } from '../../apply/apply.js';
 import { nextRunId } from '../../apply/journal.js';
 import { withRunLock } from '../../apply/run-lock.js';
 import { found, unknown, type Fact } from '../../core/fact.js';
@@ -26,6 +27,8 @@ export function carryOut(run: MoveRun, first: MovePlan): Promise<MoveResult> {
   const { operation } = run;
   const { root } = operation.opened.snapshot;
   return withRunLock(root, async () => {
+    // The question may have waited for long, and nothing should be locked for a plan that cannot be written.
+    refuseStalePlan(first.plan.overlay.base.changedSinceRead());
     await refuseIfStale(first.plan);
     const interrupted = strandedLocks(root);
     const unlock = (): Promise<Unlocked> => {
@@ -48,16 +51,21 @@ export function carryOut(run: MoveRun, first: MovePlan): Promise<MoveResult> {
         if (run.excluded.size === known) await comparePlans(run, 'Planning at the destination', each, each.plan);
         // A lock that ends with its holder has been off since the copy, and any other may have been forced.
         if (run.excluded.size === known)
-          await run.withRunner('Checking the sources again', (runner) =>
-            run.eachState(runner, transfers, ({ move, source }, open) =>
-              source.whileLocked(open, (state) => Promise.resolve(unchanged(run, move, state))),
-            ),
+          await run.withRunner(
+            'Checking the sources again',
+            (runner) =>
+              run.eachState(runner, transfers, ({ move, source }, open) =>
+                source.whileLocked(open, (state) => Promise.resolve(unchanged(run, move, state))),
+              ),
+            transfers,
           );
       }, first);
       result = await withInterruptsHeld(() => write(run, planned));
     } catch (error) {
-      const { failures } = await unlock();
-      if (error instanceof Error) error.message = [error.message, ...failures].join('\n');
+      const { failures, unlocked } = await unlock();
+      const undone = `No state has moved. Unlocked again: ${listOf(unlocked)}. The next run replaces any copy that was pushed.`;
+      if (error instanceof Error)
+        error.message = [error.message, ...(unlocked.length > 0 ? [undone] : []), ...failures].join('\n');
       throw error;
     }
     const { failures, unlocked } = await unlock();
@@ -83,24 +91,27 @@ async function copy(run: MoveRun, transfers: readonly Transfer[]): Promise<void>
   const { root } = opened.snapshot;
   // A lane has one session at a time, and the source's stays open while the destination's is.
   await withEngines(opened, SILENT, (second) =>
-    run.withRunner('Copying states', (runner) =>
-      run.eachState(runner, transfers, ({ move, identity, source, to }, open) =>
-        source.whileLocked(open, async (state): Promise<Fact<unknown>> => {
-          const same = unchanged(run, move, state);
-          if (same.kind !== 'found') return same;
-          const backup = state && (await backUp(to, identity, state));
-          if (backup && backup.kind !== 'found') return backup;
-          const { digests } = updateRecord(root, identity, { backup: backup?.value });
-          const note = (): void => {
-            const digest = state ? [digestOf(state)] : [];
-            updateRecord(root, identity, { digests: [...digests.filter((each) => each !== digest[0]), ...digest] });
-          };
-          const [outcome] = await second.each([to], String, (place, other) =>
-            copyTo(other, place, state, digests, note),
-          );
-          return outcome ?? unknown('It was interrupted.');
-        }),
-      ),
+    run.withRunner(
+      'Copying states',
+      (runner) =>
+        run.eachState(runner, transfers, ({ move, identity, source, to }, open) =>
+          source.whileLocked(open, async (state): Promise<Fact<unknown>> => {
+            const same = unchanged(run, move, state);
+            if (same.kind !== 'found') return same;
+            const backup = state && (await backUp(to, identity, state));
+            if (backup && backup.kind !== 'found') return backup;
+            const { digests } = updateRecord(root, identity, { backup: backup?.value });
+            const note = (): void => {
+              const digest = state ? [digestOf(state)] : [];
+              updateRecord(root, identity, { digests: [...digests.filter((each) => each !== digest[0]), ...digest] });
+            };
+            const [outcome] = await second.each([to], String, (place, other) =>
+              copyTo(other, place, state, digests, note),
+            );
+            return outcome ?? unknown('It was interrupted.');
+          }),
+        ),
+      transfers,
     ),
   );
 }

@@ -7,7 +7,6 @@ import type { PulledState } from '../../engine/pulled-state.js';
 const SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 interface ExactState {
-  readonly lineage?: string;
   readonly outputs?: Record<string, { value?: unknown; type?: unknown; sensitive?: boolean }> | null;
   readonly resources?:
     | readonly {
@@ -36,16 +35,24 @@ const INSTANCE_FIELDS = ['index_key', 'deposed', 'status', 'attributes', 'attrib
  * Equal for states with the same lineage, outputs and managed resources. It leaves out what an apply that changes
  * nothing rewrites: the serial, the providers' addresses, and data sources, which every plan reads afresh.
  */
-export function digestOf({ chunks }: PulledState): string {
-  const { lineage, outputs, resources } = parseExactly(String(Buffer.concat(chunks)));
+export function digestOf(state: PulledState): string {
+  return sha256(Buffer.from([state.lineage, ...linesOf(state)].join('\n')));
+}
+
+/** Whatever their lineages: a backend that had no state gives the first one its own. */
+export function holdTheSame(one: PulledState, other: PulledState): boolean {
+  return linesOf(one).join('\n') === linesOf(other).join('\n');
+}
+
+function linesOf({ chunks }: PulledState): string[] {
+  const { outputs, resources } = parseExactly(String(Buffer.concat(chunks)));
   const instances = (resources ?? [])
     .filter(({ mode }) => mode !== 'data')
     .flatMap(({ module = '', type, name, instances: all }) =>
       (all ?? []).map((each) => [module, type, name, ...INSTANCE_FIELDS.map((field) => each[field] ?? null)]),
     );
   const values = Object.entries(outputs ?? {}).map(([name, each]) => [name, each.value, each.type, !each.sensitive]);
-  const lines = [...instances, ...values].map((each) => JSON.stringify(each, withSortedKeys)).sort();
-  return sha256(Buffer.from([lineage, ...lines].join('\n')));
+  return [...instances, ...values].map((each) => JSON.stringify(each, withSortedKeys)).sort();
 }
 
 /** The state's text with another serial. Every engine writes the serial before anything that could hold the same word. */

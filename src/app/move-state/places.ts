@@ -60,6 +60,13 @@ export function isEncrypted({ operation, deployment }: Place): boolean {
   return encrypts(encryptionConfigAt(operation.opened.estate, deployment.workspace)?.encryption?.state);
 }
 
+/** Terraform does not read the file with the encryption block, so it would store plaintext and read that back happily. */
+export function engineProblem(place: Place): string | undefined {
+  return place.engine === 'terraform' && isEncrypted(place)
+    ? 'Nothing shows that OpenTofu runs it, and Terraform cannot encrypt a state. Run "migrate --accept move-unrecorded" first, or leave out --key.'
+    : undefined;
+}
+
 /** A request that reaches the state and little else. */
 export async function requestFor(place: Omit<Place, 'address'>): Promise<SessionRequest> {
   const { operation, deployment, files, engine } = place;
@@ -174,6 +181,8 @@ export async function copyTo(
   beforePush: () => void = () => undefined,
 ): Promise<Fact<string[]>> {
   const { operation, engine, address } = place;
+  const problem = engineProblem(place);
+  if (problem !== undefined) return unknown(problem);
   const access = await accessOf(place);
   const missing = access && resolvedKeyOf(access, access.expected)?.missing;
   if (missing !== undefined) return unknown(`Its state cannot be encrypted, because ${missing}.`);

@@ -10,7 +10,16 @@ import { encryptionConfigAt } from '../../steps/encryption/workspace-config.js';
 import { namesWorkspace } from '../../steps/move-state/destination.js';
 import { checkKeys } from '../encrypt/key-check.js';
 import { comparePlans } from './compare-plans.js';
-import { accessOf, checkDestination, copyTo, isEmpty, openPlace, sizeProblem, typeOf } from './places.js';
+import {
+  accessOf,
+  checkDestination,
+  copyTo,
+  engineProblem,
+  isEmpty,
+  openPlace,
+  sizeProblem,
+  typeOf,
+} from './places.js';
 import type { Destination, MovePlan } from './plan.js';
 import { recordOf } from './records.js';
 import { type MoveRun, keyOf, pathsOf } from './run.js';
@@ -38,7 +47,8 @@ async function checkKey(run: MoveRun, planned: MovePlan): Promise<void> {
   const [first] = places;
   if (!first || !run.options.encrypts) return;
   const accesses = (await Promise.all(places.map(accessOf))).filter((access) => access !== undefined);
-  const keyIn = (path: string) => keysOf(encryptionConfigAt(planned.after.estate, path)?.encryption?.state)[0];
+  const keyIn = (path: string): ReturnType<typeof keysOf>[number] | undefined =>
+    keysOf(encryptionConfigAt(planned.after.estate, path)?.encryption?.state)[0];
   const { findings, firstUses } = await checkKeys(first.operation, accesses, [], keyIn);
   run.firstUses = firstUses;
   for (const { severity, workspaces = [], message } of findings)
@@ -53,6 +63,8 @@ async function inspect(run: MoveRun, planned: MovePlan, copies: MovePlan): Promi
   if (due.length === 0) return;
   await run.withRunner('Reading states', (runner) =>
     run.eachState(runner, due, async ({ move, identity, source, to }, open) => {
+      const unable = engineProblem(to);
+      if (unable !== undefined) return unknown(unable);
       const state = await source.read(open);
       if (state.kind !== 'found') return state;
       const { value } = state;

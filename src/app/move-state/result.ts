@@ -19,6 +19,9 @@ export function resultOfMove(run: MoveRun, planned: MovePlan, isDone: boolean): 
     return {
       workspace,
       cliWorkspace: identity.to.cliWorkspace,
+      backendConfig: [...identity.to.backendConfig],
+      varFiles: [...identity.to.varFiles],
+      engine: identity.to.engine,
       from: from.address,
       to: to.address,
       status: !moving.has(workspace) ? 'stays' : isDone ? 'moved' : 'due',

@@ -1,4 +1,5 @@
 // One run of `move-state`: the places of each state, what is known of it so far, and the workspaces that were left out.
+import { backendType } from '../../core/backends.js';
 import { memoize, uniqueBy } from '../../core/collections.js';
 import { stateKeyOf, type Deployment } from '../../core/deployment.js';
 import type { Fact } from '../../core/fact.js';
@@ -146,9 +147,18 @@ export class MoveRun {
     if (!this.excluded.has(workspace)) this.excluded.set(workspace, { status, reason: maskSecrets(reason) });
   }
 
-  withRunner<T>(title: string, use: (runner: EngineRunner) => Promise<T>): Promise<T> {
+  /** `locking` are the states that `use` locks or creates. */
+  withRunner<T>(
+    title: string,
+    use: (runner: EngineRunner) => Promise<T>,
+    locking: readonly Transfer[] = [],
+  ): Promise<T> {
     const { opened, task } = this.operation;
-    return task(title, (progress) => withEngines(opened, progress, use));
+    const takeTurns = locking.some(({ move }) =>
+      [move.from, move.address].some(([type]) => backendType(type).sharesLock),
+    );
+    const settings = takeTurns ? { ...opened.settings, concurrency: 1 } : opened.settings;
+    return task(title, (progress) => withEngines({ ...opened, settings }, progress, use));
   }
 
   /** Excludes the workspace of each state for which `work` fails, and then skips its other states. */

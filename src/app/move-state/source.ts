@@ -27,8 +27,8 @@ export interface Source {
    * and stays until `unlock`. Any other ends with `use`.
    */
   whileLocked<T>(open: OpenSession, use: (state: PulledState | undefined) => Promise<Fact<T>>): Promise<Fact<T>>;
-  /** Removes the recorded lock if it is there, and never another's. */
-  unlock(open: OpenSession): Promise<Fact<true>>;
+  /** Removes the recorded lock if it is there, and never another's. Gives whether it was there. */
+  unlock(open: OpenSession): Promise<Fact<boolean>>;
 }
 
 export function sourceOf(hcp: HcpEstate, place: Place, move: MoveIdentity): Source {
@@ -111,9 +111,10 @@ function hostedSource(hcp: HcpEstate, address: HcpAddress, reason: string, recor
       }),
     unlock: () =>
       withWorkspace(async (client, now) => {
-        if (now.lock && isOurs(now.lock)) await client.unlock(now);
+        const isThere = now.lock !== undefined && isOurs(now.lock);
+        if (isThere) await client.unlock(now);
         recorded.set(undefined);
-        return found(true);
+        return found(isThere);
       }),
   };
 }
@@ -169,17 +170,18 @@ function ordinarySource(place: Place, recorded: RecordedLock): Source {
     return outcome.kind === 'absent' ? use(undefined) : outcome;
   }
 
-  const unlock = (open: OpenSession): Promise<Fact<true>> =>
+  const unlock = (open: OpenSession): Promise<Fact<boolean>> =>
     openPlace(open, place, true, async (session) => {
       const [seen, id] = [await lockOn(session), recorded.get()];
       if (seen.kind === 'unknown') return seen;
-      if (id !== undefined && valueOf(seen)?.id === id) {
+      const isThere = id !== undefined && valueOf(seen)?.id === id;
+      if (isThere) {
         const variables = engine === 'tofu' ? (session.deployment.backendVariables?.files ?? []) : [];
         const ran = await session.run(['force-unlock', '-force', ...variables.map((file) => `-var-file=${file}`), id]);
         if (!ran.ok) return unknown(`${engine} force-unlock ${id} failed:\n${engineMessage(ran)}`);
       }
       recorded.set(undefined);
-      return found(true);
+      return found(isThere);
     });
   return { read, whileLocked, unlock };
 }

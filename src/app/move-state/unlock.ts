@@ -2,11 +2,13 @@
 import { shownBackendConfig, type Deployment } from '../../core/deployment.js';
 import { maskSecrets } from '../../core/secrets.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
+import { stateLocationsOf } from '../../estate/deployments/graph.js';
 import { withEngines } from '../deployments/engines.js';
 import { reopen, type EncryptOperation } from '../encrypt/operation.js';
 import { HcpEstate } from '../hcp/workspaces.js';
-import { typeOf, type Place } from './places.js';
-import { strandedLocks, updateRecord, type RecordedPlace } from './records.js';
+import type { OpenedEstate } from '../open-estate.js';
+import { nameOfAddress, typeOf, type Place } from './places.js';
+import { strandedLocks, updateRecord, type MoveRecord, type RecordedPlace } from './records.js';
 import { sourceOf } from './source.js';
 
 export function recordedPlace({ address, engine, deployment }: Place): RecordedPlace {
@@ -31,6 +33,16 @@ export function placeOf(
   return { operation, files, address, engine, deployment: { ...known, cliWorkspace } };
 }
 
+function pointsAtDestination({ estate, settings }: OpenedEstate, { workspace, from, to }: MoveRecord): boolean {
+  if (typeOf(from) !== typeOf(to))
+    return estate.workspaces.find(({ path }) => path === workspace)?.backend === typeOf(to);
+  const own = deploymentsOf(estate, settings).filter((each) => each.workspace === workspace);
+  // CLI workspaces that only the backend lists are not among these.
+  const inBoth = own.flatMap((each) => [from, to].map(({ cliWorkspace }) => ({ ...each, cliWorkspace })));
+  const addresses = stateLocationsOf(estate, inBoth).map(({ address }) => nameOfAddress(address));
+  return addresses.includes(to.address) && !addresses.includes(from.address);
+}
+
 export interface Unlocked {
   readonly unlocked: readonly string[];
   /** A sentence for each source that is still locked. */
@@ -52,15 +64,14 @@ export async function unlockStranded(earlier: EncryptOperation): Promise<Unlocke
         records,
         ({ from }) => from.address,
         async (record, open) => {
-          const { workspace, from, to } = record;
-          const backend = opened.estate.workspaces.find(({ path }) => path === workspace)?.backend;
+          const { workspace, from } = record;
           // Someone else has finished the move, and their files were merged.
-          if (backend === typeOf(to) && backend !== typeOf(from)) {
+          if (pointsAtDestination(opened, record)) {
             updateRecord(root, record, { lock: undefined });
             return;
           }
           const outcome = await sourceOf(hcp, placeOf(operation, new Map(), workspace, from), record).unlock(open);
-          if (outcome.kind === 'found') unlocked.push(from.address);
+          if (outcome.kind === 'found') unlocked.push(...(outcome.value ? [from.address] : []));
           else
             failures.push(
               maskSecrets(`${from.address} is still locked; run this again to unlock it. ${outcome.reason}`),

@@ -3,16 +3,14 @@ import type { Swap } from '../../apply/swap.js';
 import { readJournals, type Journal } from '../../apply/journal.js';
 import { withRunLock } from '../../apply/run-lock.js';
 import { groupBy, sortedUnique } from '../../core/collections.js';
-import { DEFAULT_CLI_WORKSPACE } from '../../core/deployment.js';
 import { Refusal } from '../../core/errors.js';
-import { valueOf } from '../../core/fact.js';
 import type { Progress } from '../../core/progress.js';
-import { listOf, shellWord } from '../../core/prose.js';
+import { listOf } from '../../core/prose.js';
 import { pullStored } from '../../engine/pulled-state.js';
 import type { OpenSession } from '../../engine/runner.js';
 import { maySame } from '../../estate/backend.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
-import { stateLocationsOf, stateReadsOf } from '../../estate/deployments/graph.js';
+import { stateLocationsOf, stateReadsOf, type StateLocation, type StateRead } from '../../estate/deployments/graph.js';
 import { DISK } from '../../tree/file-system.js';
 import { withEngines } from '../deployments/engines.js';
 import { withOperation, type EncryptOperation } from '../encrypt/operation.js';
@@ -25,10 +23,11 @@ import { placeOf, unlockStranded, type Unlocked } from '../move-state/unlock.js'
 import type { OpenedEstate } from '../open-estate.js';
 import type { Undo } from './choose-run.js';
 import { estateIn } from './replan.js';
+import { stepsBack } from './steps-back.js';
 
 /** The workspaces whose states are stored in one place by these files, and in another by those. */
 export function relocatedBetween(one: OpenedEstate, other: OpenedEstate): string[] {
-  const placesIn = ({ estate, settings }: OpenedEstate) =>
+  const placesIn = ({ estate, settings }: OpenedEstate): Map<string, StateLocation[]> =>
     groupBy(stateLocationsOf(estate, deploymentsOf(estate, settings)), ({ deployment }) => deployment.workspace);
   const others = placesIn(other);
   return [...placesIn(one)].flatMap(([path, places]) => {
@@ -87,13 +86,13 @@ export async function checkWayBack(opened: OpenedEstate, undo: Undo, progress: P
       const stored = await openPlace(open, destination, false, pullStored);
       if (stored.kind === 'unknown') return [`${to.address} cannot be read, so it may have changed: ${stored.reason}`];
       if (stored.kind === 'absent' || (isEmpty(stored.value) && digests.length === 0)) return [];
-      const digest = digestOf(stored.value);
-      if (digest === digests.at(-1)) return [];
+      if (digestOf(stored.value) === digests.at(-1)) return [];
       const old = await sourceOf(hcp, placeOf({ ...operation, opened: back }, then, workspace, from), record).read(
         open,
       );
-      const source = valueOf(old);
-      return source && digestOf(source) === digest ? [] : stepsBack(record, stored.value.serial);
+      return old.kind === 'found'
+        ? stepsBack(record, stored.value, old.value)
+        : [`${workspace}: ${to.address} has changed since the move, and ${from.address} cannot be read. ${old.reason}`];
     };
     return withEngines(opened, progress, (runner) =>
       runner.each(records, ({ to }) => `Reading ${to.address}`, problemWith),
@@ -119,7 +118,8 @@ function refuseToPart(moved: OpenedEstate, back: OpenedEstate, going: ReadonlySe
       `${listOf(workspaces, Infinity)} moved together, and ${listOf(bound.map(({ file }) => file))} changed for them all. Nothing was changed. Include them all.`,
     );
   }
-  const readsIn = ({ estate, settings }: OpenedEstate) => stateReadsOf(estate, deploymentsOf(estate, settings));
+  const readsIn = ({ estate, settings }: OpenedEstate): StateRead[] =>
+    stateReadsOf(estate, deploymentsOf(estate, settings));
   const places = new Set(
     readsIn(moved).flatMap(({ resolution, producers, address }) =>
       resolution === 'resolved' && producers.some((path) => going.has(path)) ? address : [],
@@ -130,26 +130,6 @@ function refuseToPart(moved: OpenedEstate, back: OpenedEstate, going: ReadonlySe
     throw new Refusal(
       `${listOf(sortedUnique(left.map(({ file }) => file)))} would go on reading ${listOf(sortedUnique(left.map(({ address }) => address)))}, which would no longer be the live state. Nothing was changed. Point that reader at the old place, or roll back the later run that changed it.`,
     );
-}
-
-function stepsBack({ workspace, from, to, lock }: MoveRecord, serial: number): string[] {
-  const run = ({ engine, cliWorkspace }: MoveRecord['to'], command: string): string =>
-    `${cliWorkspace === DEFAULT_CLI_WORKSPACE ? '' : `TF_WORKSPACE=${shellWord(cliWorkspace)} `}${engine} ${command}`;
-  const unlock = from.hcp
-    ? `unlock the workspace ${from.hcp.name} in HCP, `
-    : lock === undefined
-      ? ''
-      : `run ${run(from, `force-unlock ${shellWord(lock)}`)}, `;
-  return [
-    `${workspace}: ${to.address} has changed since the move, and now has serial ${serial}. To go back all the same:`,
-    '  1. Stop its runners.',
-    `  2. In ${workspace}, run: ${run(to, 'state pull')} > ~/moved.tfstate`,
-    `  3. In a checkout from before the move, run "init", ${unlock}and run: ${run(from, 'state push')} ~/moved.tfstate`,
-    ...(from.engine === to.engine
-      ? []
-      : ['     Then give each provider its old address, with "terraform state replace-provider".']),
-    '  4. Delete that file, and run this command again. It goes on once both places hold the same.',
-  ];
 }
 
 /** After the files have gone back, and for a move or a rollback that was killed. */

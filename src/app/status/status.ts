@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { groupBy, sortedUnique, uniqueBy } from '../../core/collections.js';
 import { UsageError } from '../../core/errors.js';
 import { found } from '../../core/fact.js';
-import { shellWord } from '../../core/prose.js';
+import { listOf, shellWord } from '../../core/prose.js';
 import { readCodeOwners } from '../../estate/code-owners.js';
 import { mergeResults } from '../../plan/merge.js';
 import type { Plan } from '../../plan/plan.js';
@@ -13,6 +13,7 @@ import { pathIn } from '../../report/names.js';
 import { estateRoot } from '../../tree/snapshot.js';
 import type { ShowProgress } from '../encrypt/operation.js';
 import { orderOf, scanEstate } from '../migration.js';
+import { strandedLocks } from '../move-state/records.js';
 import {
   estateNameOf,
   openEstate,
@@ -113,7 +114,13 @@ async function statusOfEstate(invocation: Invocation, options: StatusOptions): P
   const deployments = options.probe
     ? await (await import('./probe.js')).probeDeployments(opened, described, options.task)
     : [];
-  const result = { ...described, deployments };
+  const locked = strandedLocks(opened.snapshot.root).map(({ from }) => from.address);
+  const cutShort = `A move has not ended, and may have left ${listOf(locked)} locked. Run "move-state" again to finish it, or "rollback" to unlock.`;
+  const result = {
+    ...described,
+    deployments,
+    ...(locked.length > 0 && { notes: [cutShort, ...(described.notes ?? [])] }),
+  };
   const history = options.history
     ? await options.task(`Reading the history of ${name}`, async (progress) =>
         (await import('./history.js')).historyOf(opened, progress),

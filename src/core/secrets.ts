@@ -46,6 +46,8 @@ const SHAPES = [
   /:\/\/[^\s/:"']*:([^\s/@"']{201,})@/dg,
   /https?:\/\/([^\s/:@"']{16,})@/dg,
   /hooks\.slack\.com\/services\/([\w/]+)/dg,
+  // Whoever has the address of a download from HCP Terraform can read it, a state included.
+  /\/v1\/object\/([\w=%-]{24,})/dg,
   // Nexus takes its token as the last segment of a service's address.
   /\/v1\/(?:providers|modules)\/([^\s/?#"'\\]+)(?=\/?\\?["'])/dg,
   /\b(?:Bearer|Basic) ((?=[a-z]*[A-Z\d])[\w+/.=~-]{12,})/dg,

@@ -30,12 +30,15 @@ const errorsSchema = lazySchema((z) =>
     errors: z.array(z.union([z.string(), z.object({ title: z.string().nullish(), detail: z.string().nullish() })])),
   }),
 );
-const pageSchema = lazySchema((z) =>
-  z.object({
+/** HashiCorp's client reads `meta.pagination`. For some lists, its OpenAPI file has `meta` itself, or only `links`. */
+const pageSchema = lazySchema((z) => {
+  const pagination = z.object({ 'next-page': z.number().nullish() });
+  return z.object({
     data: z.array(z.unknown()),
-    meta: z.object({ pagination: z.object({ 'next-page': z.number().nullish() }).optional() }).optional(),
-  }),
-);
+    meta: pagination.extend({ pagination: pagination.optional() }).optional(),
+    links: z.object({ next: z.string().nullish() }).optional(),
+  });
+});
 const documentSchema = lazySchema((z) => z.object({ data: z.unknown() }));
 
 /** Encodes each value, so that a name from the estate stays one segment: route`workspaces/${id}`. */
@@ -144,7 +147,8 @@ export class HcpApi {
       const parsed = schema.array().safeParse(page.value.data);
       if (!parsed.success) break;
       items.push(...parsed.data);
-      const next = page.value.meta?.pagination?.['next-page'];
+      const { meta, links } = page.value;
+      const next = (meta?.pagination ?? meta)?.['next-page'] ?? (links?.next ? number + 1 : undefined);
       if (!next) return found(items);
       if (next <= number) break;
       if (next > MOST_PAGES) return unknown(`${this.host} gave ${what} in more than the limit of ${MOST_PAGES} pages`);

@@ -51,7 +51,8 @@ export function workspaceRows({ workspaces, findings, deployments }: Result): Wo
 }
 
 function statusCell(workspace: WorkspaceResult): Cell {
-  const { status } = workspace;
+  const { status, unconfirmed = [] } = workspace;
+  if (status === 'ready' && unconfirmed.length > 0) return { text: 'unconfirmed', tone: 'caution' };
   return isWaiting(workspace) ? { text: 'waiting', tone: 'caution' } : { text: status, tone: STATUS_TONES[status] };
 }
 

@@ -91,9 +91,31 @@ describe('a dry run, with states in HCP', () => {
     const flags = ['--dry-run', '--target', '1.11.5'];
     const text = await sandbox.cli(['migrate', ...flags]);
     const markdown = await sandbox.cli(['batch', ...flags, '--format', 'markdown']);
+    assert.match((await sandbox.cli(['scan'])).stdout, /app +unconfirmed +cloud/);
     assert.match(text.stdout, /app-prod +app +Default Project +on an agent +1\.5\.7/);
     assert.match(markdown.stdout, /\| size \| input \| workspace, over set defaults \| app-prod \|/);
     for (const { all } of [text, markdown]) assert.ok(!all.includes(VALUE) && !all.includes(hcp.token));
+  });
+
+  it('puts a tfe_outputs reader in a wave before its producer, without asking', async () => {
+    const reader = (label, name) => `data "tfe_outputs" "${label}" {\n  workspace = "${name}"\n}\n`;
+    sandbox.write({
+      'db/main.tf': root(hcp.remote({ prefix: 'db-' })) + reader('by_name', 'net'),
+      'web/main.tf': root(hcp.cloud({ name: 'web' })) + reader('by_prefix', 'db-${var.env}') + 'variable "env" {}\n',
+      'net/tags.tf': reader('by_tags', 'app-prod'),
+    });
+    const { dependencies, workspaces } = await sandbox.json(['scan']);
+    assert.deepEqual(
+      dependencies.map(({ from, to, resolved }) => `${from} ${to} ${resolved}`),
+      ['db net true', 'net app true', 'web db true'],
+    );
+    assert.deepEqual(Object.fromEntries(workspaces.map(({ path, wave }) => [path, wave])), {
+      web: 1,
+      db: 2,
+      net: 3,
+      app: 4,
+    });
+    assert.deepEqual(hcp.requests, []);
   });
 
   it('does not confirm a directory that only a VCS link runs, or may run', async () => {

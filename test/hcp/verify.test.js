@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { readFiles } from '../support/files.js';
 import { Hcp } from '../support/hcp.js';
 import { inFull, needProgram } from '../support/programs.js';
 import { Registry } from '../support/registry.js';
@@ -138,6 +139,25 @@ describe('verify, with states in HCP', () => {
     ]);
   });
 
+  inFull("keeps the token, a download's address and HCP's values out of an engine's message", async () => {
+    sandbox.write({ 'main.tf': root(hcp.cloud({ name: 'app' })) + declared('plain', 'list', 'extra', 'hidden') });
+    const variables = [
+      { key: 'plain', value: 'value-1' },
+      { key: 'list', value: '[{ name = "value-2" }]', hcl: true },
+      { key: 'TF_CLI_ARGS_plan', value: '-var extra=value-3', category: 'env' },
+      { key: 'hidden', sensitive: true },
+    ];
+    const [{ secret }] = hcp.addWorkspace('app', { state: stateWith('x'), variables }).versions;
+    // The error of a provider or a reader may hold any of them.
+    const [spy, said] = [
+      join(sandbox.root, 'spy'),
+      `Error: no value-1, value-2, value-3, value-4, ${hcp.token} at ${hcp.url}/v1/object/${secret}`,
+    ];
+    writeFileSync(spy, `#!/bin/sh\n[ "$1" = plan ] && echo '${said}' >&2 && exit 1\nexec tofu "$@"\n`, { mode: 0o755 });
+    const [result] = await verify(['--tofu-only', '--tofu', spy], { TF_VAR_hidden: 'value-4' });
+    assert.match(result, /Error: no (\*{8},? ){5}at \S+\/v1\/object\/\*{8}$/);
+  });
+
   it('creates no workspace for a block or a reader that names a missing one, even by a computed name', async () => {
     const reading = (name) => hcp.reader('r', name) + shown('data.terraform_remote_state.r.outputs.seen');
     sandbox.write({
@@ -242,6 +262,63 @@ describe('verify, with states in HCP', () => {
     } finally {
       await registry.close();
     }
+  });
+
+  inFull('plans a workspace that only a VCS link or TF_WORKSPACE names', async () => {
+    const body = declared('size') + shown('"${terraform.workspace} ${var.size}"');
+    sandbox.write({ 'bare/main.tf': root('cloud {}') + body, 'net/main.tf': body, 'net/.terraform.lock.hcl': '' });
+    const variables = { size: 'large' };
+    hcp.addWorkspace('chosen', { state: stateWith('chosen large'), variables });
+    const link = { vcs: { identifier: 'acme/infra' }, workingDirectory: 'net' };
+    hcp.addWorkspace('linked', { state: stateWith('linked large'), variables, ...link });
+    for (const command of ['init --quiet', 'remote add origin https://git.example/acme/infra'])
+      await sandbox.must('git', command.split(' '));
+    const env = { TF_CLOUD_HOSTNAME: hcp.host, TF_CLOUD_ORGANIZATION: 'acme', TF_WORKSPACE: 'chosen' };
+    assert.deepEqual(await verify([], env), ['acme/chosen identical', 'acme/linked identical']);
+  });
+
+  inFull('lets Terragrunt read a dependency there, and create none', async function () {
+    sandbox.install(this, 'terragrunt');
+    for (const name of ['net', 'typo']) {
+      sandbox.write({
+        [`${name}/terragrunt.hcl`]: '',
+        [`${name}/main.tf`]: root(hcp.remote({ name })) + shown('"x"'),
+        [`uses-${name}/terragrunt.hcl`]: `dependency "d" {\n  config_path = "../${name}"\n}\ninputs = { size = dependency.d.outputs.seen }\n`,
+        [`uses-${name}/main.tf`]: root(hcp.remote({ name: `uses-${name}` })) + declared('size') + shown('var.size'),
+      });
+      hcp.addWorkspace(`uses-${name}`, { state: stateWith('x'), executionMode: 'local' });
+    }
+    hcp.addWorkspace('net', { state: stateWith('x'), executionMode: 'local' });
+    const [net, typo] = (await verify()).filter((line) => line.startsWith('acme/uses-')).sort();
+    assert.equal(net, 'acme/uses-net identical');
+    assert.match(typo, /^acme\/uses-typo unverified .*it was not\s+created/s);
+  });
+
+  inFull('proves a batch, stores no value, and starts no engine on a block in any later command', async () => {
+    const value = 'a-value-that-no-file-holds';
+    sandbox.write({
+      'app/main.tf': root(hcp.cloud({ name: 'app' })) + declared('size') + shown('var.size'),
+      'typo/main.tf': root(hcp.remote({ name: 'typo' })),
+    });
+    const [{ secret }] = hcp.addWorkspace('app', { state: stateWith(value), variables: { size: value } }).versions;
+    const env = { PASSPHRASE: 'a passphrase of some length' };
+    const run = async (command) =>
+      (await sandbox.cli([...command.split(' '), '--yes'], { env })).all.replace(/\s+/g, ' ');
+    const batch = await run('batch --verify --accept move-unrecorded');
+    assert.match(batch, /1 of 2 workspaces is migrated/);
+    assert.match(batch, /404 for the workspace acme\/typo/);
+    assert.match(batch, /HCP Terraform no longer runs app,.* Merge the wave/);
+    assert.match(await run('encrypt enable --key env:PASSPHRASE'), /"move-state --key".*Nothing was changed/);
+    assert.match(await run('rollback --state'), /app cannot go back/);
+    assert.match(await run('status --probe'), /2 states: 2 unknown/);
+    assert.match(await run('doctor --write-probe'), /remote of typo: Not probed/);
+    // Both engines ask for this at every init.
+    assert.ok(!hcp.requests.some(({ path }) => path.endsWith('/entitlement-set')));
+    const written = [
+      batch,
+      ...Object.values({ ...sandbox.files(), ...readFiles(sandbox.path('.tofu-migrate')) }),
+    ].join();
+    for (const hidden of [value, secret, hcp.token]) assert.ok(!written.includes(hidden), hidden);
   });
 
   inFull('lets no other command create a workspace, even behind a file that git ignores', async () => {

@@ -140,6 +140,20 @@ describe('reading HCP workspaces', () => {
     assert.match(seen.variables.reason, /404 for the variable sets of acme\/app.*token may not read it/);
   });
 
+  it('reads every page of a list, in each form that the API description gives', async () => {
+    app();
+    hcp.variableSets = [{ name: 'all', global: true }];
+    const forms = [{ meta: { 'next-page': 2 } }, { links: { next: `${hcp.url}/second` } }];
+    for (const form of forms) {
+      hcp.intercept = ({ path, query: { 'page[number]': number } }) => {
+        const data = [{ id: number, attributes: { key: `on_${number}`, category: 'terraform' } }];
+        return path.endsWith('/relationships/vars') && [200, { data, ...(number === '1' && form) }];
+      };
+      const keys = (await read())[0].hcp.value.variables.value.map(({ key }) => key);
+      assert.deepEqual(keys, ['on_1', 'on_2']);
+    }
+  });
+
   it('waits out a 429 and a 503, and explains a limit that does not lift', async () => {
     app();
     const faults = [[429, {}, { 'x-ratelimit-reset': '0.02' }], 503];

@@ -246,7 +246,7 @@ workflows:
     [
       'the remote backend',
       { 'main.tf': 'terraform {\n  backend "remote" {}\n}\n', 'a.tfbackend': 'hostname = "h"\norganization = "o"\n' },
-      /remote backend cannot be compared/,
+      /remote backend are compared on a copy/,
     ],
   ]) {
     it(`says why it leaves ${what} alone`, () => assertLeftAlone(files, RULE, reason));

@@ -5,6 +5,7 @@ import { count, listOf } from '../../core/prose.js';
 import { ATLANTIS_FILE } from '../../estate/atlantis-projects.js';
 import { automationOf } from '../../estate/automation/index.js';
 import type { Plan } from '../../plan/plan.js';
+import { remoteExecution } from '../../steps/compat/backends/hosted.js';
 import { encryptionConfiguration } from '../../steps/encryption/fixes.js';
 import { terragruntUnpinned } from '../../steps/terragrunt/binary.js';
 import type { Order } from '../migration.js';
@@ -46,6 +47,9 @@ export function cutoverOf({ plan, moving, files }: WrittenWave, { dependencies }
   );
   const reads = dependencies.filter(({ resolved, from, to }) => resolved && staying.has(from) && moves.has(to));
   const [readers, read] = [sortedUnique(reads.map(({ from }) => from)), sortedUnique(reads.map(({ to }) => to))];
+  const hosted = plan.workspaces
+    .filter(({ path, unconfirmed }) => moves.has(path) && unconfirmed.some(({ rule }) => rule === remoteExecution.id))
+    .map(({ path }) => path);
   const these = listOf(moving, 3);
 
   return [
@@ -59,6 +63,8 @@ export function cutoverOf({ plan, moving, files }: WrittenWave, { dependencies }
     encrypts && 'Give every runner the encryption key.',
     `Let running applies finish in ${these}, and start no more.`,
     byHand.length > 0 && `Make sure that ${listOf(byHand)} will run tofu there. The wave's changes do not show it.`,
+    hosted.length > 0 &&
+      `Make sure that HCP Terraform no longer runs ${listOf(hosted, 3)}, since it would go on using Terraform. Switch to local execution, or leave with "move-state".`,
     defaults.length > 0 &&
       `Deploy ${listOf(defaults)}, which makes OpenTofu the Atlantis server's default. Let nothing else plan until the merge.`,
     'Merge the wave.',

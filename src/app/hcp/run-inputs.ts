@@ -53,6 +53,7 @@ const DYNAMIC_CREDENTIALS = /^TFC_\w+_(PROVIDER_AUTH|BACKED_\w+_AUTH)(_|$)/;
 /** They steer HCP's own runner, or other commands than `plan`. */
 const FOR_THE_RUNNER = /^(TFC_|TFE_PARALLELISM$|CONFIRM_DESTROY$|TF_(LOG|CLI_ARGS|IN_AUTOMATION$|INPUT$))/;
 const CHANGES_NO_PLAN = /^--?(parallelism|lock|lock-timeout|input|no-color|compact-warnings)(=|$)|^\d+\w?$/;
+const STRING = /"(?:[^"\\\n]|\\.)*"/g;
 
 interface ExtraArguments {
   readonly varFiles: string[];
@@ -185,7 +186,7 @@ export function runInputsOf(
 
   const missing = whatIsLacking(lacking);
   if (missing !== '') return unknown(missing);
-  const { others } = extraArgumentsOf(workspace, shell);
+  const { others, variables: settings } = extraArgumentsOf(workspace, shell);
   const isDynamic = ({ category, key }: HcpVariable): boolean => category === 'env' && DYNAMIC_CREDENTIALS.test(key);
   const notes = [
     fromShell.length > 0 && `This shell's ${listOf(fromShell, Infinity)} took the place of HCP's.`,
@@ -194,6 +195,10 @@ export function runInputsOf(
   ].filter((note) => note !== false);
   const secrets = [
     ...all.value.flatMap(({ value }) => value ?? []),
+    ...all.value
+      .flatMap(({ value = '', hcl }) => (hcl ? (value.match(STRING) ?? []) : []))
+      .map((each) => each.slice(1, -1)),
+    ...settings.map((setting) => setting.replace(/^[^=]*=/, '')),
     ...all.value.flatMap(({ key, sensitive }) => (sensitive ? (shell[key] ?? shell[`TF_VAR_${key}`] ?? []) : [])),
   ];
   return found({ ...layers, env, secrets, notes });

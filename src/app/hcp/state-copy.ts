@@ -48,7 +48,7 @@ export function onStateCopy(open: OpenSession, copy: StateCopy): OpenSession {
 
       const argumentsOf = (layer: 'ordinary' | 'priority'): string[] => {
         const { file = '', settings = [] } = inputs?.[layer] ?? {};
-        const varFile = file === '' ? [] : [`-var-file=${write(`${layer}.tfvars`, file)}`];
+        const varFile = file === '' ? [] : [`-var-file=${write(`${layer}-variables-from-hcp.tfvars`, file)}`];
         return [...varFile, ...settings.map((setting) => `-var=${setting}`)];
       };
       const [first, last] = [argumentsOf('ordinary'), argumentsOf('priority')];

@@ -27,6 +27,7 @@ import { withHcp, type HcpEstate } from './workspaces.js';
 
 const PLANNED_HERE =
   "It was planned on this machine, on a copy of its state and with HCP's variables. HCP's own runs still use Terraform.";
+const PLANNED_ON_COPY = 'It was planned on a copy of its state in HCP.';
 const ELSEWHERE = 'Its new files would not name the same HCP workspace as the old ones, or that cannot be shown.';
 
 /** The hosted deployments of some workspaces. One that could not be read has the reason as its doubt. */
@@ -118,9 +119,9 @@ export async function verifyHosted(
   const ours = isRemote && engines.has('terraform') ? valueOf(await terraformVersionOf(opened)) : undefined;
   const constraint = parseVersionConstraint(theirs);
   const notes = [
-    isRemote ? PLANNED_HERE : 'It was planned on a copy of its state in HCP.',
+    ...(result.result === 'unverified' ? [] : [isRemote ? PLANNED_HERE : PLANNED_ON_COPY]),
     ...(ours && constraint && !allows(constraint, ours)
-      ? [`HCP runs Terraform ${theirs}, but ${ours} made this plan; name the other with --terraform.`]
+      ? [`HCP runs Terraform ${theirs}, but ${ours} was used here; name the other with --terraform.`]
       : []),
     ...(copy.value.inputs?.notes ?? []),
   ];

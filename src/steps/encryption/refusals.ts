@@ -84,7 +84,8 @@ const hostedBackend: Rule = {
   reason:
     'The cloud and remote backends upload outputs in clear beside the ciphertext, and cloud may upload the whole state.',
   example: 'terraform {\n  cloud {}\n}',
-  remedy: 'Move the state to another backend first, or leave the workspace out with --exclude.',
+  remedy:
+    'Move the state to another backend with "tofu-migrate move-state --key", or leave the workspace out with --exclude.',
 };
 
 export const stillTerraform: Rule = {
@@ -134,7 +135,10 @@ export function refusalsOf(
     found.push({ ...findingFor(config, targetTooOld, message), clearedBy: since });
   }
   if (backend !== undefined && backendType(backend).hosted) {
-    refuse(hostedBackend, `The ${backend} backend uploads outputs in clear beside the state, so it is not encrypted.`);
+    refuse(
+      hostedBackend,
+      `The ${backend} backend uploads outputs in clear beside the state, so it is not encrypted. "move-state --key" moves the state to another backend, and encrypts it there.`,
+    );
   }
 
   // A run without the locks step moves nobody off Terraform, whatever it selects.

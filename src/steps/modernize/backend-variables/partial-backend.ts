@@ -68,7 +68,7 @@ export function partialBackendAt(
   const structured = entries.find((entry) => !isFile(entry) && /^[{[]/.test(settingOf(entry)[1]));
   const reasons = [
     backend.type === 'remote' &&
-      'plans on the remote backend cannot be compared, so nothing could prove that the state is the same',
+      'plans on the remote backend are compared on a copy of the state, so nothing could prove that the state is the same',
     doubt && `not all of its states are known: ${doubt.reason.replace(/\.$/, '')}`,
     ...documents.map((document) =>
       isParsed(document)

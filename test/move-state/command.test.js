@@ -394,13 +394,13 @@ describe('move-state, from HCP', () => {
         const before = projectFiles(sandbox);
         const { lineage } = hcp.state('network');
         let at = 1;
-        // Each file is written and then renamed, and an odd step meets both.
-        for (; ; at += 3) {
+        for (; ; at++) {
           const env = { NODE_OPTIONS: `--import=${FAULT}`, DISK_FAULT: `kill:${at}` };
           const { exitCode, signal, all } = await sandbox.cli(command, { env });
           if (exitCode === 0) break;
           assert.equal(signal, 'SIGKILL', all);
-          if (at % 2 === 1) {
+          // Each file is written and then renamed, so every second kill would meet only one of the two.
+          if (at % 3 !== 0) {
             const again = await sandbox.cli(command);
             assert.equal(again.exitCode, 0, `at write ${at}: ${again.all}`);
             assert.deepEqual([JSON.parse(http.get('network')).lineage, locked()], [lineage, ['network']]);
@@ -558,6 +558,18 @@ describeInFull('move-state, between ordinary backends', () => {
       await assertPlansEmpty(sandbox, 'tofu', 'network');
     });
   }
+
+  it('keeps the source locked when someone has finished a killed move by hand', async () => {
+    await applied('tofu', 'network', http.backend('old'));
+    const running = sandbox.cli([...moveTo(sandbox, http.backend('new')), '--yes']);
+    http.intercept = ({ method }) => void (method === 'POST' && running.kill('SIGKILL'));
+    assert.equal((await running).signal, 'SIGKILL');
+    http.intercept = () => undefined;
+    sandbox.write({ 'network/main.tf': root(http.backend('new')) + holding('"vpc-1"') });
+    assert.match((await sandbox.cli(['rollback', '--yes'])).stdout, /Nothing was unlocked/);
+    assert.ok(http.held.has('old'));
+    assert.deepEqual((await sandbox.json(['status'])).notes, []);
+  });
 
   it('gives no steps that would overwrite a source that has changed too', async () => {
     await applied('tofu', 'network', http.backend('old'));

@@ -19,6 +19,13 @@ export function describer(): (event: ProgressEvent) => string {
   };
 }
 
+/** A pseudo-terminal that was never sized reports 0. The spinner is drawn on stderr, and wrapped to the width of stdout. */
+function canRedraw(): boolean {
+  const { stdout, stderr, env } = process;
+  const isSized = [stderr.columns, stderr.rows, stdout.columns].every((size) => size !== 0);
+  return stderr.isTTY && isSized && !env.CI && env.TERM !== 'dumb';
+}
+
 /** Shows work on stderr: a live line in a terminal, and plain ones elsewhere, now and then or also at every stage. */
 export async function withProgress<T>(
   title: string,
@@ -27,7 +34,7 @@ export async function withProgress<T>(
   afterwards: 'keep' | 'clear' = 'keep',
 ): Promise<T> {
   const describe = describer();
-  if (!process.stderr.isTTY || process.env.CI || process.env.TERM === 'dumb') {
+  if (!canRedraw()) {
     let shown = Date.now();
     let stage: string | undefined;
     return work((event) => {

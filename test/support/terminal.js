@@ -7,18 +7,19 @@ import { MAIN } from './sandbox.js';
 const PATIENCE_MILLISECONDS = 120_000;
 
 export class Terminal {
-  /** Starts the product with `args`. `test` is mocha's `this`. */
+  /** Starts the product with `args`. `test` is mocha's `this`. With 0 columns, the terminal reports no size. */
   static async start(test, sandbox, args, columns = 80, rows = 40) {
     const terminal = new Terminal();
     sandbox.install(test, 'tmux');
     terminal.tmux = (...words) =>
       sandbox.run('tmux', ['-u', '-f', '/dev/null', '-S', join(sandbox.root, 'tmux'), ...words]);
-    const script = 'trap : INT; "$@"; echo "exit code $?"; read -r _';
+    const unsized = columns === 0 ? 'stty cols 0 rows 0; ' : '';
+    const script = `${unsized}trap : INT; "$@"; echo "exit code $?"; read -r _`;
     await terminal.tmux(
       'new-session',
       '-d',
       '-x',
-      String(columns),
+      String(columns || 80),
       '-y',
       String(rows),
       'sh',

@@ -45,6 +45,21 @@ const LOCAL = backend('local');
 const NO_FALLBACK = '      method = method.aes_gcm.main # the only key';
 
 describe('the lifecycle beyond the default configuration', () => {
+  inFull('derives the key of a backup as the hand-written block derives that of the state', async function () {
+    const cost = 'iterations = 700000\n      salt_length = 48\n      hash_function = "sha256"';
+    const keys = handWritten('var.passphrase', NO_FALLBACK).replace('iterations = 200000', cost);
+    const { sandbox } = await Lifecycle.create(this, { 'keys.tofu': keys, 'terraform.tfstate': plainState('a') });
+    sandbox.env.TF_VAR_passphrase = CANARY;
+    const { deployments } = await sandbox.json(['encrypt', 'enable', '--yes']);
+    for (const file of ['terraform.tfstate', deployments[0].backup]) {
+      const [meta] = Object.values(JSON.parse(sandbox.read(file)).meta);
+      const { iterations, salt, hash_function: hash } = JSON.parse(atob(meta));
+      assert.deepEqual([iterations, atob(salt).length, hash], [700_000, 48, 'sha256'], file);
+    }
+    sandbox.write({ 'terraform.tfstate': sandbox.read(deployments[0].backup) });
+    assert.match((await sandbox.must('tofu', ['state', 'pull'])).stdout, new RegExp(SECRET));
+  });
+
   inFull(
     'rescues a hand-written block that locks its plaintext state out, and finalizes it in place',
     async function () {

@@ -4,7 +4,7 @@ import type { Replacements } from '../../engine/private-copy.js';
 import type { SessionRequest } from '../../engine/session.js';
 import type { Estate } from '../../estate/estate.js';
 import { reachableFrom } from '../../estate/module-calls.js';
-import { attributeOf } from '../../hcl/query.js';
+import { attributeOf, stringOf } from '../../hcl/query.js';
 import { readingEnvironment, type ProviderSettings } from '../../state/key-environment.js';
 import type { KeySource } from '../../state/key-source.js';
 import type { Seal } from '../../state/sealed-copy.js';
@@ -85,6 +85,18 @@ export function resolvedKeyOf({ resolvedKeys }: StateAccess, key: EncryptionKey 
   return resolvedKeys.find((resolved) => key && keyAddress(resolved) === keyAddress(key));
 }
 
+/** What a hand-written block says of how its key is derived. A weaker backup would be the place to guess the passphrase. */
+function derivationOf({ type, block }: EncryptionKey): ProviderSettings {
+  const names = ['key_length', ...(type === 'pbkdf2' ? ['iterations', 'hash_function', 'salt_length'] : [])];
+  return Object.fromEntries(
+    names.flatMap((name) => {
+      const value = block && attributeOf(block.body, name)?.value;
+      const constant = value?.kind === 'literal' && typeof value.value === 'number' ? value.value : stringOf(value);
+      return constant === undefined ? [] : [[name, constant]];
+    }),
+  );
+}
+
 /** A copy under this seal opens with the workspace's own configuration. */
 export function sealOf(
   { opened: { invocation }, options }: EncryptOperation,
@@ -96,13 +108,10 @@ export function sealOf(
     recordedName(key) === keyAddress(key) ? {} : { encrypted_metadata_alias: recordedName(key) };
   const text = config.encryption?.document.text ?? '';
   const standsAlone = Object.keys(settings).length > 0 && (key.type === 'pbkdf2' || key.source !== undefined);
-  const length = key.block && attributeOf(key.block.body, 'key_length')?.value;
-  const keyLength: ProviderSettings =
-    length?.kind === 'literal' && typeof length.value === 'number' ? { key_length: length.value } : {};
   return {
     tofu: invocation.programs.tofu,
     env: invocation.env,
-    key: { ...resolved, settings: { ...keyLength, ...settings, ...alias } },
+    key: { ...resolved, settings: { ...derivationOf(key), ...settings, ...alias } },
     declaration: standsAlone || !key.block ? undefined : textOf(text, key.block),
     iterations: options.iterations,
   };

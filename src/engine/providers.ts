@@ -1,11 +1,12 @@
 // The providers of a run: each is unpacked once for each engine, and checked by the `init` of each session.
 import fs from 'node:fs';
-import { dirname, join, sep } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { codeOf } from '../core/errors.js';
 import { rename } from '../core/rename.js';
 import { parseNative } from '../hcl/native.js';
 import { blocksOf, stringAttribute } from '../hcl/query.js';
 import type { Driver, WorkspaceCopy } from './driver.js';
+import { moduleManifestIn } from './module-manifest.js';
 import { link, stampOf } from './private-copy.js';
 import type { ProcessResult } from './subprocess.js';
 
@@ -157,6 +158,21 @@ function stampOfProviders({ directory }: WorkspaceCopy): string {
   return [fs.readFileSync(join(directory, LOCK_FILE), 'utf8'), ...stamps].join('\n');
 }
 
+/** By its name, or with all else in a directory, as `fileset` and `archive_file` do. */
+const READS_LOCK_FILE = /\.lock\.hcl|\b(fileset|source_dir)\b/;
+
+/** Whether the configuration may read the lock file itself, and would then plan from another text than the real one. */
+function mayReadLockFile({ directory }: WorkspaceCopy): boolean {
+  const modules = new Set([directory, ...moduleManifestIn(directory).map(({ Dir }) => resolve(directory, Dir))]);
+  return [...modules]
+    .filter((module) => fs.existsSync(module))
+    .flatMap((module) => fs.readdirSync(module).map((name) => join(module, name)))
+    .filter(
+      (path) => /\.(tf|tofu|tfvars)(\.json)?$/.test(path) && fs.statSync(path, { throwIfNoEntry: false })?.isFile(),
+    )
+    .some((path) => READS_LOCK_FILE.test(fs.readFileSync(path, 'utf8')));
+}
+
 const RELIES_ON_INIT = new Set(['plan', 'show', 'state', 'workspace', 'output']);
 
 /**
@@ -192,7 +208,10 @@ export function hashingOnce(driver: Driver): Driver {
     running++;
     try {
       const ran = await driver.run(workspace, args, options);
-      if (command === 'init') ifPossible(() => (checked = ran.ok ? stampOfProviders(workspace) : undefined));
+      if (command === 'init') {
+        checked = undefined;
+        ifPossible(() => (checked = ran.ok && !mayReadLockFile(workspace) ? stampOfProviders(workspace) : undefined));
+      }
       return ran;
     } finally {
       if (--running === 0) showHashes();

@@ -12,7 +12,7 @@ import { downloads, LOCK, requiring } from '../locks/estate.js';
 import { zipOf } from '../support/archives.js';
 import { readFiles } from '../support/files.js';
 import { open } from '../support/plan.js';
-import { inFull, needProgram, versionsToTest } from '../support/programs.js';
+import { describeInFull, inFull, needProgram, versionsToTest } from '../support/programs.js';
 import { OPENTOFU_HOST, TERRAFORM_HOST, THIS_PLATFORM } from '../support/registry.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -119,6 +119,26 @@ describe('the cost of verifying', () => {
       ['identical', 'identical'],
     );
     for (const host of hosts) assert.ok(fs.existsSync(join(sandbox.home, host, 'ran')), host);
+  });
+});
+
+describeInFull('a configuration that reads its own lock file', () => {
+  it('is planned with the whole of it', async function () {
+    const triggered = (value) => `resource "null_resource" "a" {\n  triggers = { lock = ${value} }\n}\n`;
+    const sandbox = await Sandbox.create({
+      'named/main.tf': triggered(`filesha1("${LOCK}")`),
+      'listed/main.tf': 'module "m" { source = "../modules/m" }\n',
+      'modules/m/main.tf': triggered('join("", [for name in fileset(path.root, "*.hcl") : filesha1(name)])'),
+    });
+    sandbox.install(this, 'tofu');
+    await sandbox.offerProvider(this, 'null', '3.2.4');
+    for (const cwd of ['named', 'listed'])
+      for (const args of [['init'], ['apply', '-auto-approve']]) await sandbox.must('tofu', args, { cwd });
+    const { deployments } = await sandbox.json(['verify', '--tofu-only']);
+    assert.deepEqual(
+      deployments.map(({ result }) => result),
+      ['identical', 'identical'],
+    );
   });
 });
 

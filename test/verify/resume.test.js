@@ -149,6 +149,84 @@ describeInFull('what verify --resume repeats', () => {
     }
   });
 
+  it('sees configuration that is named like a state, and what a template or a var file of any name leads to', async function () {
+    const nested = 'text = "${file("../shared/nested.txt")}"\n';
+    const template = (path) => holding(`templatefile("\${path.module}/${path}", {})`);
+    const files = {
+      'named/main.tf': holding('var.size', 'variable "size" {}\n'),
+      'named/remote.tfstate.tf': '# 1\n',
+      'named/prod.tfstate.auto.tfvars': 'size = 1\n',
+      'job/main.tf': template('job.nomad.hcl'),
+      'job/job.nomad.hcl': nested,
+      'pages/main.tf': template('pages/${lower("A")}.md'),
+      'pages/pages/a.md': nested,
+      'given/main.tf': holding('file("${path.module}/${var.name}")', 'variable "name" { default = "main.tf" }\n'),
+      'given/README.md': nested,
+      'given/prod.vars': 'name = "../shared/given.txt"\n',
+      'shared/nested.txt': '1',
+      'shared/given.txt': '1',
+    };
+    const sandbox = await applied(this, files, ['named', 'job', 'pages', 'given']);
+    const given = ['--include', 'given', '--', '-var-file=prod.vars'];
+    await sandbox.cli(['verify', '--exclude', 'given']);
+    await sandbox.cli(['verify', ...given]);
+    assert.deepEqual(await resumed(sandbox, given), { given: 'kept' });
+    sandbox.write({ 'shared/nested.txt': '2', 'shared/given.txt': '2', 'named/remote.tfstate.tf': '# 2\n' });
+    assert.deepEqual(
+      { ...(await resumed(sandbox, ['--exclude', 'given'])), ...(await resumed(sandbox, given)) },
+      {
+        given: FILES,
+        job: never('job/job.nomad.hcl reads further files'),
+        named: FILES,
+        pages: never('pages/pages/a.md reads further files'),
+      },
+    );
+    sandbox.write({ 'named/prod.tfstate.auto.tfvars': 'size = 2\n' });
+    assert.deepEqual(await resumed(sandbox, ['--include', 'named']), { named: FILES });
+  });
+
+  it('sees modules and files that lie outside the estate', async function () {
+    const files = {
+      'beside/main.tf': holding('1', 'module "m" { source = "../../library/m" }\n'),
+      'linked/main.tf': holding('1', 'module "m" { source = "../link" }\n'),
+      '../library/m/main.tf': 'output "text" { value = file("${path.module}/../m.txt") }\n',
+      '../library/m.txt': '1',
+      '../library/n/main.tf': 'module "o" { source = "../o" }\n',
+      '../library/o/main.tf': '# 1\n',
+    };
+    const sandbox = await applied(this, files, ['beside', 'linked'], {
+      prepare: (box) => symlinkSync(join(box.root, 'library/n'), box.path('link')),
+    });
+    // As in a fresh checkout. The engine then records a module by where its links lead.
+    rmSync(sandbox.path('beside/.terraform'), { recursive: true });
+    await sandbox.cli(['verify']);
+    for (const [reader, file] of [
+      ['beside', 'm/more.tf'],
+      ['beside', 'm.txt'],
+      ['linked', 'n/more.tf'],
+      ['linked', 'o/main.tf'],
+    ]) {
+      sandbox.write({ [`../library/${file}`]: '# 2\n' });
+      assert.deepEqual(await resumed(sandbox), { beside: 'kept', linked: 'kept', [reader]: FILES }, file);
+    }
+  });
+
+  it('sees that a link on the way to a module leads elsewhere', async function () {
+    const files = {
+      'app/main.tf': holding('1', 'module "m" { source = "../modules/current/m" }\n'),
+      'modules/v1/m/main.tf': '# 1\n',
+      'modules/v2/m/main.tf': '# 2\n',
+    };
+    const sandbox = await applied(this, files, ['app'], {
+      prepare: (box) => symlinkSync('v1', box.path('modules/current')),
+    });
+    await sandbox.cli(['verify', '--include', 'app']);
+    assert.deepEqual(await resumed(sandbox, ['--include', 'app']), { app: 'kept' });
+    rmSync(sandbox.path('modules/current'));
+    symlinkSync('v2', sandbox.path('modules/current'));
+    assert.deepEqual(await resumed(sandbox, ['--include', 'app']), { app: FILES });
+  });
+
   it('goes by the state, the arguments, the environment and the engines', async function () {
     const sandbox = await applied(this, { 'app/main.tf': holding('1') }, ['app']);
     const check = async (expected, ...how) => assert.deepEqual(await resumed(sandbox, ...how), { app: expected });

@@ -13,6 +13,12 @@ const MAX_HASHED_BYTES = 1 << 20;
 
 /** Within a directory, these count only where the configuration names them. A state is compared by itself. */
 const NO_INPUT = /^\.(git|terraform|terragrunt-cache|tofu-migrate)$|\.log$|\.tfstate(\.|$)|^\.DS_Store$|^\..*\.sw.$/;
+/** The engines load these whatever else the name holds, as in `remote.tfstate.tf`. */
+const LOADED = /\.(tf|tofu|tfvars)(\.json)?$/;
+
+function isInput(name: string): boolean {
+  return LOADED.test(name) || !NO_INPUT.test(name);
+}
 
 function statOf(path: string): fs.Stats | undefined {
   try {
@@ -72,7 +78,7 @@ export class FileDigests {
       if (visited.has(real)) continue;
       visited.add(real);
       if (stats?.isDirectory()) {
-        for (const name of fs.readdirSync(real)) if (!NO_INPUT.test(name)) pending.push(join(real, name));
+        for (const name of fs.readdirSync(real)) if (isInput(name)) pending.push(join(real, name));
       } else if (stats?.isFile() && stats.size <= MAX_HASHED_BYTES && !real.includes(`${sep}node_modules${sep}`)) {
         files.push(real);
         entries.set(
@@ -88,8 +94,7 @@ export class FileDigests {
   seenWith({ entries, visited }: Listing, files: Replacements): [string, string][] {
     const seen = new Map(entries);
     const isListed = (path: string): boolean =>
-      visited.has(path) ||
-      (path.length > this.root.length && !NO_INPUT.test(basename(path)) && isListed(dirname(path)));
+      visited.has(path) || (path.length > this.root.length && isInput(basename(path)) && isListed(dirname(path)));
     for (const { path, content } of this.replacedBy(files).filter((each) => isListed(each.path))) {
       for (const key of [path, `${path}\0`]) seen.delete(key);
       if (!content) continue;

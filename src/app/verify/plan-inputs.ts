@@ -7,7 +7,8 @@ import { backendType } from '../../core/backends.js';
 import { remember } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
 import { directoryOf } from '../../core/paths.js';
-import { moduleManifestIn, type Observation } from '../../engine/plans/observe.js';
+import { moduleManifestIn } from '../../engine/module-manifest.js';
+import type { Observation } from '../../engine/plans/observe.js';
 import type { Session } from '../../engine/session.js';
 import { isParsed, parseDocument, type Document } from '../../estate/document.js';
 import type { Estate } from '../../estate/estate.js';
@@ -64,6 +65,7 @@ interface PathRead {
   readonly from: 'module' | 'root';
   readonly path: string;
   readonly isOpen: boolean;
+  readonly isTemplate?: boolean;
 }
 
 function anchorOf(expression: Expression): PathRead['from'] | undefined {
@@ -89,9 +91,11 @@ function pathReadBy(written: Expression | undefined): PathRead | undefined {
   return { from: from ?? 'root', path: isOpen ? posix.dirname(`${known}x`) : known, isOpen };
 }
 
-function readerArgumentsIn(body: Body): (Expression | undefined)[] {
+function readersIn(body: Body): { readonly path: Expression | undefined; readonly isTemplate: boolean }[] {
   return expressionsIn(body).flatMap((each) =>
-    each.kind === 'call' && IS_READER.test(each.name) ? [each.args[0]] : [],
+    each.kind === 'call' && IS_READER.test(each.name)
+      ? [{ path: each.args[0], isTemplate: each.name.endsWith('templatefile') }]
+      : [],
   );
 }
 
@@ -106,12 +110,18 @@ function pathsReadIn({ text, body }: Document): (PathRead | undefined)[] {
     ),
   );
   const mayCall = body.syntax === 'json' || CALLS_READER.test(text);
-  return [...inSources, ...(mayCall ? readerArgumentsIn(body) : [])].map(pathReadBy);
+  const inCalls = (mayCall ? readersIn(body) : []).map(({ path, isTemplate }) => {
+    const read = pathReadBy(path);
+    return read && { ...read, isTemplate };
+  });
+  return [...inSources.map(pathReadBy), ...inCalls];
 }
 
 /** What one deployment's plans depended on. Paths are absolute, and those of the real files. */
 export class PlanInputs {
   readonly paths = new Set<string>();
+  /** Those of the paths that `templatefile` renders. A directory stands for any file in it. */
+  readonly templates = new Set<string>();
   /** The directories from which a relative path may start. */
   readonly bases = new Set<string>();
   /** Configuration and values, in which any string may be a path that a provider reads. */
@@ -136,6 +146,8 @@ export class PlanInputs {
     // Terragrunt runs in a copy of the unit's files, laid over those of its source.
     const homes = [deployment.workspace, ...(source?.kind === 'local' ? [source.directory] : [])];
     const originalsOf = (path: string): string[] => {
+      // The engines follow links, and what lies outside the estate is linked into the copy.
+      if (!path.startsWith(dirname(session.scratch) + sep)) return [path];
       const inside = relative(directory, path);
       return inside.split(sep)[0] === '.terraform' ? [] : homes.map((home) => this.absolute(home, inside));
     };
@@ -158,11 +170,15 @@ export class PlanInputs {
           const isRelative = !isAbsolute(read.path) && !read.path.startsWith('~');
           for (const path of isRelative ? originalsOf(resolve(start, read.path)) : [this.absolute('.', read.path)]) {
             this.paths.add(path);
+            if (read.isTemplate) this.templates.add(path);
             if (read.isOpen) this.bases.add(path);
           }
         }
       }
-      for (const { name, source: from, version } of callsOf(moduleOf(module, documents))) {
+      for (const { name, source: from, version, target } of callsOf(moduleOf(module, documents))) {
+        // The manifest has where a link led, and the link may be changed.
+        if (target?.kind === 'local')
+          for (const path of originalsOf(resolve(module, target.path))) this.paths.add(path);
         if (!isFixed(stringOf(from?.attribute.value) ?? '', stringOf(version?.attribute.value)))
           throw new Unpinned(`the version of module "${name}" is not fixed`);
       }
@@ -224,20 +240,24 @@ export class PlanInputs {
     const files = new Set([...unit.reads.keys(), ...unit.includes].map((file) => this.absolute('.', file)));
     for (const document of unit.documents) {
       const homes = [unit.path, directoryOf(document.path)];
-      const needed = (value: HclValue | undefined): void => {
+      const needed = (value: HclValue | undefined, isTemplate = false): void => {
         const texts = piecesOf(value).map(({ text }) => text);
         if (!texts.every((text) => typeof text === 'string'))
           throw new Unpinned(`${document.path} reads a file whose path is computed`);
         const path = texts.join('').replace(/^--?var-file=/, '');
-        if (!path.startsWith('-')) for (const home of homes) files.add(this.absolute(home, path));
+        for (const home of path.startsWith('-') ? [] : homes) {
+          files.add(this.absolute(home, path));
+          if (isTemplate) this.templates.add(this.absolute(home, path));
+        }
       };
-      for (const path of readerArgumentsIn(document.body)) needed(path && unit.evaluate(document, path));
+      for (const { path, isTemplate } of readersIn(document.body))
+        needed(path && unit.evaluate(document, path), isTemplate);
       for (const { body } of blocksOf(document.body, 'terraform').flatMap((each) =>
         blocksOf(each.body, 'extra_arguments', 1),
       )) {
         for (const name of ['arguments', 'required_var_files', 'optional_var_files']) {
           const list = attributeOf(body, name)?.value;
-          if (list) leavesOf(unit.evaluate(document, list)).forEach(needed);
+          for (const value of list ? leavesOf(unit.evaluate(document, list)) : []) needed(value);
         }
       }
       const inputs = attributeOf(document.body, 'inputs')?.value;

@@ -1,6 +1,6 @@
 // Records what each proof depended on, and keeps a proof for as long as all of that is the same.
 import fs from 'node:fs';
-import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { compareText, remember, sortedUnique } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE, nameOfDeployment, stateKeyOf, type Deployment } from '../../core/deployment.js';
@@ -333,6 +333,16 @@ export class Proofs {
       if (!file.endsWith('credentials.tfrc.json')) paths.add(file);
     }
 
+    for (const template of inputs.templates) {
+      // Where the name is computed, it is not that of the configuration beside it.
+      const isOpen = kindOf(template) === 'directory';
+      for (const file of this.files.list([template]).files)
+        if (!isOpen || !isConfigurationFile(basename(file))) this.checkTemplate(file);
+    }
+    // A var file may have any name.
+    for (const file of [...varFiles, ...this.args.varFiles].map((each) => inputs.absolute(workspace, each)))
+      if (kindOf(file) === 'file') texts.add(fs.readFileSync(file, 'utf8'));
+
     const values = [...variables, ...this.args.variables].map((setting) => setting.replace(/^(-var=)?[^=]*=/, ''));
     for (const value of [...values, ...[...inputs.variables].flatMap((name) => invocation.env[name] ?? [])])
       texts.add(`"${value}"`);
@@ -352,12 +362,17 @@ export class Proofs {
     return sortedUnique([...paths].map((path) => relative(this.root, path).replaceAll(sep, '/') || '.'));
   }
 
+  private checkTemplate(file: string, text = fs.readFileSync(file, 'utf8')): void {
+    if (templateReads(text))
+      throw new Unpinned(`${relative(this.root, file).replaceAll(sep, '/')} reads further files`);
+  }
+
   /** Var files and data may hold paths that the configuration passes on. */
   private pathsNamedInData(file: string): readonly string[] {
     if (isConfigurationFile(file.slice(dirname(file).length + 1)) || /\.(md|hcl)$/.test(file)) return [];
     return remember(this.named, file, () => {
       const [text, name] = [fs.readFileSync(file, 'utf8'), relative(this.root, file).replaceAll(sep, '/')];
-      if (templateReads(text)) throw new Unpinned(`${name} reads further files`);
+      this.checkTemplate(file, text);
       if (
         VERSION_FILES.some((each) => file.endsWith(sep + each)) &&
         /^((terraform|opentofu|terragrunt)\W+)?(latest|min-required)/m.test(text)

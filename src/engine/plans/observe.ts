@@ -2,11 +2,11 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { join, resolve } from 'node:path';
-import { z } from 'zod';
 import { OPENTOFU_REGISTRY, TERRAFORM_REGISTRY } from '../../core/addresses.js';
 import { found, unknown, valueOf, type Fact } from '../../core/fact.js';
 import { variableArguments, type Engine } from '../driver.js';
 import { engineMessage, valuesIn } from '../engine-message.js';
+import { moduleManifestIn } from '../module-manifest.js';
 import { lockedProvidersIn } from '../providers.js';
 import { ifApplied, pullOutline } from '../pulled-state.js';
 import type { Session } from '../session.js';
@@ -142,16 +142,6 @@ function digestOf(directory: string): string {
     if (text !== undefined) hash.update(`${name}\0${text.replaceAll('\r\n', '\n')}\0`);
   }
   return hash.digest('hex');
-}
-
-const moduleManifest = z.object({
-  Modules: z.array(z.object({ Key: z.string(), Dir: z.string(), Version: z.string().optional() })).default([]),
-});
-
-/** The modules that `init` found or installed. */
-export function moduleManifestIn(directory: string): z.infer<typeof moduleManifest>['Modules'] {
-  return moduleManifest.parse(JSON.parse(textAt(join(directory, '.terraform', 'modules', 'modules.json')) ?? '{}'))
-    .Modules;
 }
 
 export function installedIn(directory: string, engine: Engine): Installed {

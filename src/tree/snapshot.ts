@@ -78,7 +78,12 @@ export class Snapshot implements Tree {
   }
 
   ignores(path: string): boolean {
-    return this.walked.get(directoryOf(path))?.ignores?.(path) ?? false;
+    // The walk has not been in a directory that is yet to be made, or in an ignored one. The rules above it decide.
+    for (let directory = directoryOf(path); ; directory = directoryOf(directory)) {
+      const ignores = this.walked.get(directory)?.ignores;
+      if (ignores) return ignores(path);
+      if (directory === '.' || !this.ownsDirectory(directory) || this.isLink(directory)) return false;
+    }
   }
 
   read(path: string): Fact<TextFile> {

@@ -137,6 +137,35 @@ describe('move-state: what stays behind', () => {
   });
 });
 
+describe('move-state: files that git would ignore', () => {
+  for (const pattern of ['*.tfvars', '*.tfbackend', 'env/', '**/env/*']) {
+    it(`lets those of a new folder in, and nothing else, under ${pattern}`, async () => {
+      const files = { 'app/main.tf': tagged('app') + declare('size'), '.gitignore': `${pattern}\n` };
+      const apps = { 'app-dev': { variables: { size: 's' } }, 'app-prod': { variables: { size: 'l' } } };
+      const move = await planned(files, { app: apps });
+      await written(move);
+      const own = ['app/env/own.tfbackend', 'app/env/own.tfvars'];
+      move.sandbox.write(Object.fromEntries(own.map((file) => [file, ''])));
+      await move.sandbox.must('git', ['init', '-q']);
+      const { stdout } = await move.sandbox.must('git', ['check-ignore', ...move.changed, ...own]);
+      const hidden = own.filter((file) => !pattern.startsWith('*.') || file.endsWith(pattern.slice(1)));
+      assert.deepEqual(stdout.split('\n'), hidden);
+    });
+  }
+});
+
+describe('move-state: a later wave', () => {
+  it('knows the readers and triggers that have moved before it', async () => {
+    const net = { net: { consumers: ['app', 'stranger'], outboundTriggers: ['app'] } };
+    const files = { 'net/main.tf': named('net'), 'shop/main.tf': named('app') };
+    const first = await planned(files, { net, shop: { app: {} } }, { only: ['shop'] });
+    await written(first);
+    const { said } = await planIn(first.sandbox, { net });
+    assert.match(said('move-reader-unseen').join(), /^net: stranger may read/);
+    assert.deepEqual(said('move-trigger'), ['net: it starts runs of app.']);
+  });
+});
+
 describe('move-state: atlantis.yaml', () => {
   const files = {
     'net/main.tf': named('net'),

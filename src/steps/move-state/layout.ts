@@ -110,6 +110,18 @@ function backendFilesOf({ backendConfig }: Deployment): string[] {
   return backendConfig.filter((entry) => !entry.includes('='));
 }
 
+/** Whether a state of the estate lies where the HCP workspace of this name would go, as after an earlier wave. */
+export function hasArrived({ destination: { type, items }, states }: Layout, name: string): boolean {
+  return (
+    items.some(namesWorkspace) &&
+    states.some(({ deployment: { workspace, cliWorkspace }, from }) => {
+      if (from[0] !== type || !isKnown(from)) return false;
+      const wanted = stateAddress(type, locationIn(type, filled(items, name, workspace)), cliWorkspace, workspace);
+      return wanted.join('\0') === from.join('\0');
+    })
+  );
+}
+
 /** Any name may stand for `{workspace}` here: once a state has left HCP, only its address tells what it was called. */
 function isAtDestination(
   { tree }: Estate,

@@ -12,7 +12,7 @@ import { requiredProvidersIn } from '../locks/requirements.js';
 import { entryOf, moduleTreeOf } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import { searchEstate } from '../text-search.js';
-import type { Layout } from './layout.js';
+import { hasArrived, type Layout } from './layout.js';
 import { LOCAL_HOST } from './modules.js';
 import { moveReaderUnseen } from './readers.js';
 import { placeOfWorkspace } from './variables.js';
@@ -124,7 +124,7 @@ export const LEFT_BEHIND_RULES = [
 
 const DYNAMIC = /^TFC_(AWS|GCP|AZURE|VAULT|KUBERNETES|HCP|DEFAULT|WORKLOAD_IDENTITY)_/;
 
-function inService(hcp: HcpWorkspace, inEstate: ReadonlySet<string>): [Rule, string][] {
+function inService(hcp: HcpWorkspace, isInEstate: (name: string) => boolean): [Rule, string][] {
   const said: [Rule, string][] = [];
   const tell = <T>(
     rule: Rule,
@@ -169,14 +169,14 @@ function inService(hcp: HcpWorkspace, inEstate: ReadonlySet<string>): [Rule, str
     ({ name }) => name,
     (list) => `its run tasks are ${list}`,
   );
-  const placed = (name: string): string => (inEstate.has(name) ? name : `${name} (not in this estate)`);
+  const placed = (name: string): string => (isInEstate(name) ? name : `${name} (not in this estate)`);
   tell(moveTrigger, 'inbound triggers', hcp.inboundTriggers, placed, (list) => `it runs after ${list}`);
   tell(moveTrigger, 'outbound triggers', hcp.outboundTriggers, placed, (list) => `it starts runs of ${list}`);
   tell(
     moveReaderUnseen,
     'consumers',
     hcp.consumers,
-    (name) => (inEstate.has(name) ? [] : name),
+    (name) => (isInEstate(name) ? [] : name),
     (list) => `${list} may read its state, and no directory here was matched with that`,
   );
   if (hcp.sharedWith) said.push([moveReaderUnseen, `every workspace of its ${hcp.sharedWith} may read its state`]);
@@ -261,14 +261,15 @@ function inCode(context: StepContext, workspace: Workspace, hcp: HcpWorkspace): 
 }
 
 /** It runs before any edit, so that the findings about a workspace stand at its old block. */
-export function leftBehindFindings(context: StepContext, { states, moves }: Layout): Finding[] {
+export function leftBehindFindings(context: StepContext, layout: Layout): Finding[] {
+  const { states, moves } = layout;
   const inEstate = new Set(states.flatMap(({ hcp }) => hcp?.name ?? []));
   for (const { name } of context.estate.atlantisProjects) if (name !== undefined) inEstate.add(name);
   const own = context.moving.flatMap((workspace) => {
     const hosted = uniqueBy(moves.get(workspace.path)?.states.flatMap(({ hcp }) => hcp ?? []) ?? [], ({ id }) => id);
     const place = placeOfWorkspace(context, workspace.path);
     return hosted.flatMap((hcp, at) => [
-      ...inService(hcp, inEstate).map(([rule, message]) =>
+      ...inService(hcp, (name) => inEstate.has(name) || hasArrived(layout, name)).map(([rule, message]) =>
         finding(rule, { ...place, message: `${hcp.name}: ${message}.` }),
       ),
       ...(at === 0 ? inCode(context, workspace, hcp) : []),

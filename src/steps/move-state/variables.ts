@@ -208,11 +208,16 @@ export function committable(tree: Tree, workspace: string, files: readonly strin
   const file = childOf(workspace, '.gitignore');
   const text = valueOf(tree.read(file))?.text;
   const names = ignored.map((path) => (workspace === '.' ? path : path.slice(workspace.length + 1)));
-  // git does not look inside a folder that it ignores.
-  const folders =
-    names.some((name) => name.startsWith('env/')) && tree.ignores(childOf(workspace, 'env/.keep')) ? ['env/'] : [];
+  // git does not look inside a folder that it ignores. Whatever else is in there may be secret, and stays ignored.
+  const folder = ['!/env/', '/env/*'];
+  const opensFolder =
+    names.some((name) => name.startsWith('env/')) &&
+    tree.ignores(childOf(workspace, 'env/.keep')) &&
+    !folder.every((line) => text?.split(/\r?\n/).includes(line));
   const ending = lineEndingAt(text ?? '', 0);
-  const lines = [...folders, ...names].map((name) => `!/${name}${ending}`).join('');
+  const lines = [...(opensFolder ? folder : []), ...names.map((name) => `!/${name}`)]
+    .map((line) => line + ending)
+    .join('');
   if (text === undefined) return [{ kind: 'write', file, text: lines }];
   return [insert(file, text.length, (text === '' || text.endsWith('\n') ? '' : ending) + lines)];
 }

@@ -55,6 +55,12 @@ export interface Finding {
   readonly workspaces?: readonly string[] | undefined;
   /** Overrides the rule's `unconfirms`. */
   readonly unconfirms?: boolean | undefined;
+  /** False where the engine is known, so that no `[[runner]]` table answers it. */
+  readonly isAboutRunner?: false | undefined;
+}
+
+export function asksForEngine({ rule, isAboutRunner }: Finding): boolean {
+  return isAboutRunner ?? rule.isAboutRunner === true;
 }
 
 /**

@@ -2,6 +2,8 @@
 import type { Deployment } from './deployment.js';
 import { found, type Fact } from './fact.js';
 
+export const HASHICORP_HOST = /^app\.(\w+\.)?terraform\.io$/;
+
 export interface HcpAddress {
   /** With the port, unless that is 443. */
   readonly host: string;
@@ -44,6 +46,8 @@ export interface HcpVcsLink {
 /** What one request tells of a workspace. */
 export interface HcpSettings extends HcpAddress {
   readonly id: string;
+  /** The service is HashiCorp's, and not another with the same API, which might run OpenTofu. */
+  readonly runsOnlyTerraform: boolean;
   readonly projectId: string | undefined;
   readonly tags: readonly string[];
   readonly executionMode: 'remote' | 'agent' | 'local' | 'unknown';

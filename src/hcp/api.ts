@@ -67,6 +67,8 @@ export async function apiAddressOf(network: Network, host: string): Promise<Fact
 export type Query = Readonly<Record<string, string>>;
 
 export class HcpApi {
+  /** What the service calls itself, once it has answered. */
+  appName = '';
   private interval = 0;
   private nextTurn = 0;
 
@@ -108,6 +110,7 @@ export class HcpApi {
       let seconds = 0.1 * 3 ** retries;
       try {
         const reply = await this.http.send(url, request);
+        this.appName = reply.header('tfp-appname') ?? this.appName;
         const limit = Number(reply.header('x-ratelimit-limit'));
         if (limit > 0) this.interval = 1000 / (limit * SHARE_OF_LIMIT);
         const asked = Number(reply.header('x-ratelimit-reset')) || secondsToWait(reply.header('retry-after'));

@@ -3,6 +3,7 @@ import { compareText, groupsOf, remember, sortedUnique } from '../core/collectio
 import { Refusal } from '../core/errors.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import {
+  HASHICORP_HOST,
   nameOfHcpWorkspace,
   type HcpLock,
   type HcpModule,
@@ -49,6 +50,7 @@ export function describeLock(lock: HcpLock | undefined): string {
   return `locked${holder}${lock?.reason ? ` (${lock.reason})` : ''}`;
 }
 
+const HASHICORP_APP = /^(HCP Terraform|Terraform (Cloud|Enterprise))/;
 const ENDED_RUN = /^(applied|discarded|errored|(force_)?canceled|planned_and_finished|assess(ing|ed))$/;
 const UNFINISHED_RUNS = { 'filter[status_group]': 'non_final' };
 const LOCK_HOLDERS = new Map<string, 'user' | 'team' | 'run'>([
@@ -316,6 +318,7 @@ export class HcpClient {
       organization,
       name: attributes.name,
       id,
+      runsOnlyTerraform: HASHICORP_HOST.test(this.api.host) || HASHICORP_APP.test(this.api.appName),
       projectId: relationships?.project?.data?.id,
       tags: attributes['tag-names'],
       executionMode: mode === 'remote' || mode === 'agent' || mode === 'local' ? mode : 'unknown',

@@ -1,6 +1,6 @@
 // Decides whether a finding's fix goes in. The planner and the steps both ask this one function.
 import { valueOf } from '../core/fact.js';
-import { finding, type Finding, type Fix, type Outcome, type Rule } from '../core/finding.js';
+import { asksForEngine, finding, type Finding, type Fix, type Outcome, type Rule } from '../core/finding.js';
 import { subtreeMatcher } from '../core/globs.js';
 import { directoryOf, leavesEstate } from '../core/paths.js';
 import { listOf } from '../core/prose.js';
@@ -113,7 +113,7 @@ export function waiverCheck({ ignore, waivers, runners }: Settings): (finding: F
   const [isConfirmed, isOnTerraform] = [matcherOf(false), matcherOf(true)];
   return (finding, tree) =>
     ignore.includes(finding.rule.id) ||
-    (finding.rule.isAboutRunner === true &&
+    (asksForEngine(finding) &&
       runners.length > 0 &&
       finding.file !== CONFIG_FILE &&
       isConfirmed(finding.file) &&

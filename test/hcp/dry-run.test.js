@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { describePlan } from '#src/app/migration.js';
+import { nextRunnerToConfirm } from '#src/app/wizard/review.js';
 import { resultSchema } from '#src/plan/result-schema.js';
 import { renderHtml } from '#src/report/html/report-page.js';
 import { outlineOf } from '#src/report/outline.js';
@@ -47,6 +48,28 @@ describe('a dry run, with states in HCP', () => {
     const local = await dryRun();
     assert.match(outlineOf(local).verdict.text, /^Yes\./);
     assert.doesNotMatch(nextOf(local).join(), /move-state/);
+  });
+
+  it('does not take the word of a [[runner]] table for the runs of HCP, which has only Terraform', async () => {
+    for (const path of ['**', 'app', 'app/main.tf']) {
+      const planned = await plan(sandbox, { runners: [{ path, engine: 'opentofu' }] });
+      assert.deepEqual(unconfirmedIn(describePlan('migrate', planned)), ['app remote-execution'], path);
+    }
+    assert.equal(
+      nextRunnerToConfirm(await plan(sandbox), () => false),
+      undefined,
+    );
+  });
+
+  it('asks for the engine of another service, and holds only its own workspace for Terraform', async () => {
+    hcp.appName = 'Another';
+    const [{ file: path }] = nextRunnerToConfirm(await plan(sandbox), () => false);
+    assert.deepEqual(unconfirmedIn(await dryRun({ runners: [{ path, engine: 'opentofu' }] })), []);
+    const { workspaces } = await dryRun({ runners: [{ path, engine: 'terraform' }] });
+    assert.deepEqual(
+      workspaces.map((each) => `${each.path} ${each.status}`),
+      ['app blocked', 'net ready'],
+    );
   });
 
   it('does not confirm a workspace whose mode is unknown, and says why', async () => {

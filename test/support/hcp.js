@@ -35,6 +35,7 @@ function variablesOf(owner, given = []) {
 export class Hcp {
   organization = 'acme';
   token = 'hcp-test-token';
+  appName = 'HCP Terraform';
   /** Every request so far, as `{ method, path, query, headers, body, status }`. */
   requests = [];
   /** By name. Change a workspace's fields as you like; `addWorkspace` lists them. */
@@ -162,7 +163,7 @@ export class Hcp {
     const isApi = seen.path.startsWith('/api/v2/');
     response.writeHead(status, {
       'content-type': isApi ? 'application/vnd.api+json' : 'application/json',
-      ...(isApi && { 'tfp-api-version': '2.6', 'tfp-appname': 'HCP Terraform', 'x-ratelimit-limit': this.rateLimit }),
+      ...(isApi && { 'tfp-api-version': '2.6', 'tfp-appname': this.appName, 'x-ratelimit-limit': this.rateLimit }),
       ...more,
     });
     response.end(body === undefined || Buffer.isBuffer(body) ? body : JSON.stringify(body));

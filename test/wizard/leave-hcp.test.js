@@ -1,13 +1,5 @@
 import assert from 'node:assert/strict';
-import {
-  assertPlansEmpty,
-  holding,
-  PASSPHRASE,
-  projectFiles,
-  root,
-  sandboxWithEngines,
-  stateHolding,
-} from '../move-state/estate.js';
+import { assertPlansEmpty, holding, PASSPHRASE, root, sandboxWithEngines, stateHolding } from '../move-state/estate.js';
 import { writeFiles } from '../support/files.js';
 import { Hcp } from '../support/hcp.js';
 import { HttpBackend } from '../support/http-backend.js';
@@ -78,12 +70,21 @@ describeInFull('the wizard, with states in HCP', () => {
     assert.match(http.get('app'), /encrypted_data/);
   });
 
-  it('goes on with the questions of a migration when the states stay', async function () {
-    const before = projectFiles(sandbox);
+  it('proves a migration when the states stay, and still does not call it ready', async function () {
+    sandbox.write({ 'app/.terraform-version': '1.5.7\n' });
     terminal = await start(this);
     await terminal.choose(LEAVE, 'Not now');
-    await terminal.answer(/Which workspaces\?[^]*All 3/, 'C-c');
-    await terminal.finish();
-    assert.deepEqual([projectFiles(sandbox), hcp.writes()], [before, []]);
+    await terminal.choose('Which workspaces?', 'All 3');
+    await terminal.answer(/Create lock files/, 'Enter');
+    await terminal.answer(/Switch it to tofu/, 'Enter');
+    await terminal.answer(/state encryption/, 'Enter');
+    await terminal.answer(/own runs would[^]*Add a guard/, 'n', 'Enter');
+    await terminal.choose('What now?', 'Prove it first');
+    await terminal.choose('What about plain?', 'Leave it out');
+    await terminal.choose('What now?', 'Write');
+    const { text } = await terminal.finish();
+    assert.doesNotMatch(text, /Which engine does/);
+    assert.match(text, /identical +app[^]*will go on using Terraform[^]*tofu-migrate move-state/);
+    assert.deepEqual(hcp.writes(), []);
   });
 });

@@ -48,7 +48,7 @@ export async function planWithHcp(
 export function hcpResult({ deployment: { cliWorkspace }, selectedBy, hcp }: HostedDeployment): HcpResult {
   if (hcp.kind !== 'found') return { cliWorkspace, selectedBy, reason: maskSecrets(hcp.reason) };
   const { projectId, project, variables, queuedRuns, policies, runTasks, lock, ...rest } = hcp.value;
-  const { inboundTriggers, outboundTriggers, consumers, ...settings } = rest;
+  const { inboundTriggers, outboundTriggers, consumers, runsOnlyTerraform, ...settings } = rest;
   const unread: { part: string; reason: string }[] = [];
   const read = <T>(part: string, fact: Fact<T>): T | undefined => {
     if (fact.kind === 'unknown') unread.push({ part, reason: maskSecrets(fact.reason) });

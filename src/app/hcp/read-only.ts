@@ -8,6 +8,7 @@ import { memoize, remember, sortedUnique } from '../../core/collections.js';
 import type { Deployment } from '../../core/deployment.js';
 import { UsageError } from '../../core/errors.js';
 import { valueOf } from '../../core/fact.js';
+import { HASHICORP_HOST } from '../../core/hcp.js';
 import { childOf, nameOf } from '../../core/paths.js';
 import { SILENT } from '../../core/progress.js';
 import type { Engine } from '../../engine/driver.js';
@@ -24,7 +25,6 @@ import type { Content } from '../../tree/change.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { DEFAULT_HOST, hostOf } from './selector.js';
 
-const HASHICORP_HOST = /^app\.(\w+\.)?terraform\.io$/;
 const USES_HCP = /"remote"|\bcloud"?\s*[{:]|tfe_outputs|localterraform\.com/;
 const HOSTNAME = /\bhostname"?\s*[=:]\s*"([\w-]+[.:][\w.:-]+)"/g;
 

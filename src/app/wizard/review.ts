@@ -1,7 +1,7 @@
 // The walk through blockers and review fixes, one rule at a time.
 import { groupBy, sortedUnique } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
-import { unconfirms, type Rule } from '../../core/finding.js';
+import { asksForEngine, unconfirms, type Rule } from '../../core/finding.js';
 import { count, listOf } from '../../core/prose.js';
 import type { DeclaredRunner } from '../../core/settings.js';
 import { mergedEdits } from '../../plan/edit-checks.js';
@@ -141,7 +141,7 @@ export function nextRunnerToConfirm(
   const moving = new Set(workspaces.filter(({ status }) => status === 'ready').map(({ path }) => path));
   const open = findings.filter(
     (found) =>
-      found.rule.isAboutRunner &&
+      asksForEngine(found) &&
       unconfirms(found) &&
       found.outcome === 'open' &&
       !isDone(found.file) &&
@@ -182,6 +182,8 @@ export async function offerGuard(terminal: Terminal, plan: Plan): Promise<boolea
     `${count(unguarded, 'workspace is', 'workspaces are')} unconfirmed. A guard is two small files that make Terraform fail at init, so that a runner that was missed cannot upgrade providers.`,
     'quiet',
   );
+  if (plan.findings.some(({ isAboutRunner, outcome }) => isAboutRunner === false && outcome === 'open'))
+    terminal.say("HCP's own runs would fail at it too, until the workspace leaves HCP or runs locally.", 'caution');
   return confirm('Add a guard to each workspace that moves?', true);
 }
 

@@ -35,11 +35,22 @@ function withEdits(
 ): Finding[] {
   const { target } = context.settings;
   const document = findings.find((each) => each.document)?.document;
-  const drafts = findings.map(({ rule, severity, offset, message, remedy, workspaces, needs, fix: proposed }) => {
+  const drafts = findings.map((each) => {
+    const { rule, severity, offset, message, remedy, workspaces, isAboutRunner, needs, fix: proposed } = each;
     const clearedBy =
       needs && severity === 'error' ? firstRelease((release) => supports(release, needs), target) : undefined;
     const fix = proposed && usableFix(context, path, proposed);
-    const found: Finding = { rule, severity, file: path, offset, message, remedy, clearedBy, workspaces };
+    const found: Finding = {
+      rule,
+      severity,
+      file: path,
+      offset,
+      message,
+      remedy,
+      clearedBy,
+      workspaces,
+      isAboutRunner,
+    };
     const editing = (edits: readonly Edit[]): Finding => {
       if (!fix) return found;
       const where = fix.twin ? ` in ${nameOf(twinOf(path))}, a copy that only OpenTofu reads` : '';

@@ -1,5 +1,5 @@
 // Runners that we cannot read. Seeing no Terraform in them proves nothing, so their workspaces are left unconfirmed.
-import { groupBy, memoize, remember } from '../../core/collections.js';
+import { groupBy, memoize, remember, sortedUnique } from '../../core/collections.js';
 import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { subtreeMatcher } from '../../core/globs.js';
@@ -17,6 +17,7 @@ import {
 } from '../../estate/automation/model.js';
 import { referenceIn } from '../../estate/automation/variables.js';
 import type { Estate } from '../../estate/estate.js';
+import { isConfigurationFile } from '../../estate/module.js';
 import { entriesOf, mappingsIn, nodeAt, scalarAt, scalarsAt } from '../../formats/data.js';
 import { launchedBy, unknownCommandsOf } from './known-programs.js';
 import { terraformMention } from './mentions.js';
@@ -388,8 +389,13 @@ export function recordedRunners({ estate, settings }: PipelineContext, findings:
       .map(({ file, offset, workspaces = [] }) => ({ file, offset, workspaces }));
     const below = everyWorkspace(estate).filter(matches);
     const files = settled.length > 0 || below.length > 0 ? [] : estate.tree.files.filter(matches);
+    // The finding about a service that runs the plans names the file with the backend.
+    const hosted = files.every((file) => isConfigurationFile(nameOf(file)))
+      ? sortedUnique(files.flatMap((file) => estate.readersOf(file)))
+      : [];
+    const named = below.length > 0 ? below : hosted;
     // Where nothing shows which workspaces it runs, it may run any.
-    const workspaces = settled.length === 0 && below.length === 0 ? everyWorkspace(estate) : below;
+    const workspaces = settled.length === 0 && named.length === 0 ? everyWorkspace(estate) : named;
     const own = workspaces.length > 0 ? [{ file: files[0] ?? CONFIG_FILE, offset: undefined, workspaces }] : [];
     return [...settled, ...own].map((place) => ({ ...place, engine, path }));
   });

@@ -32,12 +32,16 @@ const byWorkspace = memoize((hosted: readonly HostedDeployment[]) =>
 const IS_REMOTE =
   'HCP runs its plans, and will go on using Terraform, which ignores the new lock file and may upgrade providers. Do not merge its migration while that is so.';
 
+const IS_REMOTE_ELSEWHERE =
+  'The service runs its plans, and chooses the engine. If that is OpenTofu, record it in a [[runner]] table. Terraform would ignore the new lock file, and may upgrade providers.';
+
 /** The report's table has the names, so that one cause is one message for all workspaces. */
 function messagesFor({ hcp }: HostedDeployment): string[] {
   if (hcp.kind !== 'found') return [`${MAY_BE_REMOTE} Its execution mode could not be read: ${hcp.reason}.`];
-  const { executionMode } = hcp.value;
+  const { executionMode, runsOnlyTerraform } = hcp.value;
   if (executionMode === 'unknown') return [`${MAY_BE_REMOTE} The service does not say.`];
-  return executionMode === 'local' ? [] : [IS_REMOTE];
+  if (executionMode === 'local') return [];
+  return [runsOnlyTerraform ? IS_REMOTE : IS_REMOTE_ELSEWHERE];
 }
 
 export function remoteExecutionFindings(
@@ -50,6 +54,9 @@ export function remoteExecutionFindings(
   // A VCS link needs no block.
   const document = backend?.document ?? configurationOf(estate.moduleAt(path, view))[0];
   const messages = own ? sortedUnique(own.flatMap(messagesFor)) : [MAY_BE_REMOTE];
-  const findings = messages.map((message) => findingAt(remoteExecution, backend?.block ?? { start: 0 }, message));
+  const findings = messages.map((message) => ({
+    ...findingAt(remoteExecution, backend?.block ?? { start: 0 }, message),
+    ...(message === IS_REMOTE && ({ isAboutRunner: false } as const)),
+  }));
   return document ? inFile(document, findings, [path]) : [];
 }

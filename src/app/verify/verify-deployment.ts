@@ -58,6 +58,16 @@ function unmatched(seen: Observation, { targets, excludes }: PlanArguments): str
   return [...notes('-target', targets), ...notes('-exclude', excludes)];
 }
 
+/** Such an update is no difference, but whoever expects an empty plan afterwards must hear of it. */
+function notesOnMarks({ entries }: Observation): string[] {
+  const marked = [...entries.values()].flatMap(({ changesMarks, address }) => (changesMarks ? address : []));
+  return marked.length > 0
+    ? [
+        `The next plan will not be empty: it updates ${listOf(marked)}, only to change which values are marked sensitive.`,
+      ]
+    : [];
+}
+
 /** Even an address that matches nothing makes OpenTofu drop the outputs that depend on no resource. */
 function kindsCutBy(excludes: readonly string[], seen: Observation): PlanEntry['kind'][] {
   if (excludes.length === 0) return [];
@@ -75,7 +85,7 @@ async function verifyEmptyPlan(runPlan: RunPlan, side: PlanRequest, args: PlanAr
   if (seen.kind !== 'found') return unverified(seen.reason);
   const noProof = whyNoProof(seen.value, args);
   if (noProof !== undefined) return unverified(noProof);
-  const notes = unmatched(seen.value, args);
+  const notes = [...unmatched(seen.value, args), ...notesOnMarks(seen.value)];
   const changedByPath = [...seen.value.entries.values()].flatMap(({ action, pending, address }) =>
     action !== NO_CHANGE && !pending ? [address] : [],
   );
@@ -108,7 +118,7 @@ async function verifySamePlan(
   if (wasWritten(old.value, now.value)) return unverified(STATE_MOVED);
 
   const partial = before.engine === 'tofu' ? [] : kindsCutBy(args.excludes, old.value);
-  const notes = unmatched(old.value, args);
+  const notes = [...unmatched(old.value, args), ...notesOnMarks(now.value)];
   let differences = differencesBetween(old.value, now.value, { partial });
   const noProof = differences.length === 0 ? whyNoProof(now.value, args) : undefined;
   if (noProof !== undefined) return unverified(noProof);

@@ -14,6 +14,8 @@ import type { Plan } from '../../plan/plan.js';
 import { emptyResult, type DeploymentResult, type Result, type WorkspaceResult } from '../../plan/result.js';
 import { firstOf } from '../../report/document.js';
 import { DISK } from '../../tree/file-system.js';
+import { runsRemotely } from '../deployments/engines.js';
+import { wasHosted } from '../hcp/verify.js';
 import { planFiles, withFacts } from '../migration.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import { relocatedBetween } from '../rollback/moved-states.js';
@@ -84,7 +86,12 @@ export async function comparisonFor(
   const blockers = plan ? blockersIn(plan) : new Map<string, string>();
   const changed = new Set(plan?.changes.flatMap((change) => change.workspaces));
   const obstacles = tofuOnly ? [] : await withCommitsNamed(opened, withoutOldFiles);
-  const relocated = base === undefined || tofuOnly ? [] : relocatedBetween(opened, estateIn(opened, DISK, oldFiles));
+  // It has no later commit on Terraform, so OpenTofu alone is asked, as in the checkout where it moved.
+  const hasLeftHcp = (path: string): boolean =>
+    wasHosted(oldFiles, path) && estate.workspaces.some((each) => each.path === path && !runsRemotely(each));
+  const relocated = (
+    base === undefined || tofuOnly ? [] : relocatedBetween(opened, estateIn(opened, DISK, oldFiles))
+  ).filter((path) => !hasLeftHcp(path));
   const frozen = `Its state has moved to another backend since ${base ?? ''}, so the old files would plan an old copy. Give --base a later commit, or use --tofu-only.`;
   return {
     ...options,

@@ -19,6 +19,8 @@ export interface PlanEntry {
   /** It would change something in the estate's own directory too, and not only in our copy. */
   readonly pending: boolean;
   readonly sensitive: boolean;
+  /** The engine plans an update that changes only which values are marked sensitive. `action` leaves that out. */
+  readonly changesMarks: boolean;
 }
 
 export interface PlanSummary {
@@ -139,16 +141,14 @@ function entryOf(
   const planned = change.actions.join();
   const attributes = planned === 'no-op' ? new Map<string, never>() : changedAttributes(change);
   // The engines disagree on which values to mark sensitive, and call a new mark an update.
-  const main =
-    planned === 'update' && attributes.size === 0 && isDeepStrictEqual(change.before, change.after)
-      ? NO_CHANGE
-      : (ACTIONS[planned] ?? planned);
+  const changesMarks = planned === 'update' && attributes.size === 0 && isDeepStrictEqual(change.before, change.after);
+  const main = changesMarks ? NO_CHANGE : (ACTIONS[planned] ?? planned);
   const besides = [...(change.importing ? ['import'] : []), ...(movedFrom ? [`move from ${movedFrom}`] : [])];
   const action = main === NO_CHANGE && besides.length > 0 ? besides.join(', ') : [...besides, main].join(', ');
   const known = [...attributes.values()].filter(({ value }) => value !== UNKNOWN);
   const onlyOurPath = known.length > 0 && known.every(({ value, before }) => unmask(value) === before);
   const pending = besides.length > 0 || (action !== NO_CHANGE && !onlyOurPath);
-  return { kind, address, action, attributes, pending, sensitive: change.after_sensitive === true };
+  return { kind, address, action, attributes, pending, sensitive: change.after_sensitive === true, changesMarks };
 }
 
 /** Every resource and data source in the state that the plan started from. */

@@ -47,6 +47,7 @@ function verdictOn(result: MoveResult): string {
   return [
     going.length === 0 &&
       (staying.length > 0 ? 'No state moves.' : 'Every selected state is at the destination already.'),
+    going.length === 0 && changes.length > 0 && (applied ? `Changed ${files}.` : `${files} would change.`),
     going.length > 0 &&
       (applied ? `Moved ${states}, and changed ${files}.` : `${states} can move, with changes to ${files}.`),
     staying.length > 0 && `${listOf(staying)} ${staying.length === 1 ? 'stays where it is' : 'stay where they are'}.`,
@@ -136,9 +137,12 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
   });
   const refusals = findings.filter(({ blocks }) => blocks);
   const offers = findings.filter(({ blocks, outcome }) => !blocks && outcome === 'offered');
-  const missed = sortedUnique(offers.flatMap(({ rule, step }) => (applied && step === 'move-state' ? rule : [])));
-  const tooLate = missed.map(
-    (rule) => `--accept ${rule} works only as part of a move. To take it now, run "rollback", and move again with it.`,
+  const waysToAccept = sortedUnique(
+    (applied ? offers : []).map(({ rule, step }) =>
+      step === 'move-state'
+        ? `To take the offer of ${rule} now, run this command again in this checkout, with --accept ${rule}.`
+        : `To take the offer of ${rule} now, run "tofu-migrate migrate --accept ${rule}".`,
+    ),
   );
   const open = findings.filter(
     ({ blocks, outcome, severity, step }) =>
@@ -178,7 +182,7 @@ export function renderMove(result: MoveResult, style: TextStyle): string {
         ? changes.flatMap(({ action, file }) => plain(`${action} ${file}`))
         : linesOf(renderDiffs(changes, style)),
     ],
-    ['Notes', [...tooLate, ...notes, ...oneWay].flatMap((note) => plain(note))],
+    ['Notes', [...waysToAccept, ...notes, ...oneWay].flatMap((note) => plain(note))],
     [
       'The key',
       next.flatMap((line) => (line.startsWith(' ') ? INDENT + paint(printable(line), 'info', style) : plain(line))),

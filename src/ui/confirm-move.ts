@@ -17,7 +17,8 @@ export async function confirmMove({ preview, toConfirm }: MoveToConfirm, style: 
       throw new Refusal(`That is not the passphrase in ${origin}. Nothing was changed.`);
   }
   const due = preview.moves.filter(({ status }) => status === 'due').length;
+  const otherwise = preview.changes.length > 0 ? 'Write the files?' : 'Unlock those states?';
   const question =
-    due > 0 ? `Lock ${count(due, 'state')}, copy each to its new place, and write the files?` : 'Unlock those states?';
+    due > 0 ? `Lock ${count(due, 'state')}, copy each to its new place, and write the files?` : otherwise;
   if (!(await confirm(question))) throw new Cancelled();
 }

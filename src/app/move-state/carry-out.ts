@@ -19,7 +19,7 @@ import { copyTo, nameOfAddress } from './places.js';
 import type { MovePlan, StateMove } from './plan.js';
 import { MOVE_STATE, nameOfMove, strandedLocks, updateRecord } from './records.js';
 import { resultOfMove } from './result.js';
-import { type MoveRun, keyOf, type Transfer } from './run.js';
+import { hasWork, type MoveRun, keyOf, type Transfer } from './run.js';
 import { lockReasonOf } from './source.js';
 import { unlockStranded, type Unlocked } from './unlock.js';
 
@@ -118,11 +118,13 @@ async function copy(run: MoveRun, transfers: readonly Transfer[]): Promise<void>
 
 async function write(run: MoveRun, planned: MovePlan): Promise<MoveResult> {
   const { root } = run.operation.opened.snapshot;
-  if (planned.moves.length === 0) return resultOfMove(run, planned, false);
-  for (const { key } of run.firstUses) await saveKeyRecord(root, key);
+  if (!hasWork(planned)) return resultOfMove(run, planned, false);
+  for (const { key } of planned.moves.length > 0 ? run.firstUses : []) await saveKeyRecord(root, key);
   const number = parseInt(nextRunId(root));
-  for (const { identity } of run.transfersOf(planned))
-    updateRecord(root, identity, { run: number, ...(identity.from.hcp && { lock: lockReasonOf(identity) }) });
+  for (const { identity, move } of run.transfersOf(planned)) {
+    const hosted = move.hcp && { lock: lockReasonOf(identity), atlantis: planned.atlantisOffers.get(move.hcp.id) };
+    updateRecord(root, identity, { run: number, ...hosted });
+  }
   const written = await applyPlan(MOVE_STATE, planned.plan);
   const result = resultOfMove(run, planned, true);
   return { ...result, applied: true, run: written.run, workspaces: asApplied(result, written.run).workspaces };

@@ -1,6 +1,7 @@
 // `move-state` from start to end. A workspace that fails at any step is left out, with those that are bound to it, and
 // the files are planned again for the others. Files are written last, so until then every source is the live state.
 import { UsageError } from '../../core/errors.js';
+import { nameOfHcpWorkspace } from '../../core/hcp.js';
 import { SILENT } from '../../core/progress.js';
 import { listOf } from '../../core/prose.js';
 import { requireEngine } from '../../engine/programs.js';
@@ -10,10 +11,11 @@ import { withFacts } from '../migration.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { carryOut } from './carry-out.js';
 import { chooseWave, findStates } from './find-states.js';
-import { strandedLocks } from './records.js';
+import { readMoves, strandedLocks } from './records.js';
 import { rehearse } from './rehearsal.js';
 import { resultOfMove } from './result.js';
-import { MoveRun, type MoveOptions } from './run.js';
+import { hasWork, MoveRun, type MoveOptions } from './run.js';
+import { isLockOfMove } from './source.js';
 
 export type { MoveOptions };
 
@@ -47,6 +49,7 @@ async function prepare(run: MoveRun): Promise<PreparedMove> {
   await requireEngine('tofu', opened.invocation);
   await chooseWave(run);
   await findStates(run);
+  noteMovesElsewhere(run);
   if (given && options.encrypts) for (const note of await prepareKey(operation, given)) run.notes.add(note);
 
   const planned = await rehearse(run);
@@ -60,6 +63,19 @@ async function prepare(run: MoveRun): Promise<PreparedMove> {
   return {
     preview: left.length > 0 ? { ...preview, notes: [resuming, ...preview.notes] } : preview,
     toConfirm,
-    carryOut: planned.moves.length + left.length > 0 ? () => carryOut(run, planned) : undefined,
+    carryOut: hasWork(planned) || left.length > 0 ? () => carryOut(run, planned) : undefined,
   };
+}
+
+/** Such a lock is taken over, since the other checkout may be gone. But its move may also have been merged. */
+function noteMovesElsewhere({ deployments, operation, notes }: MoveRun): void {
+  const ours = new Set(readMoves(operation.opened.snapshot.root).flatMap(({ lock }) => lock ?? []));
+  const names = deployments.flatMap(({ hcp }) => {
+    const reason = hcp?.lock?.reason ?? '';
+    return hcp && isLockOfMove(reason) && !ours.has(reason) ? nameOfHcpWorkspace(hcp) : [];
+  });
+  if (names.length > 0)
+    notes.add(
+      `A move in another checkout has locked ${listOf([...new Set(names)])}. If it was finished there, take its changes in place of these: readers here use the old copies, and a rollback here would unlock them.`,
+    );
 }

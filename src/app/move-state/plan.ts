@@ -17,6 +17,7 @@ import { makePlan } from '../../plan/planner.js';
 import { moveUnrecorded, recordMove } from '../../plan/record-move.js';
 import { backendVariables } from '../../steps/compat/backends/index.js';
 import { MIGRATION_STEPS } from '../../steps/index.js';
+import type { AtlantisOffer } from '../../steps/move-state/atlantis.js';
 import { parseDestination, type Destination } from '../../steps/move-state/destination.js';
 import {
   encryptionCheck,
@@ -30,6 +31,7 @@ import type { Step, StepContext } from '../../steps/step.js';
 import { decode } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
+import { earlierOffers } from './records.js';
 
 export type { Destination, EstateState, StateMove };
 
@@ -76,6 +78,8 @@ export interface MovePlan {
   readonly together: readonly (readonly string[])[];
   /** The `ready` workspaces that leave HCP, and so run on OpenTofu afterwards. The others keep their engine. */
   readonly migrated: ReadonlySet<string>;
+  /** By the id of the HCP workspace. */
+  readonly atlantisOffers: ReadonlyMap<string, AtlantisOffer>;
   /** The estate and the settings once the plan is written. */
   readonly after: Pick<OpenedEstate, 'estate' | 'settings'>;
 }
@@ -108,9 +112,10 @@ export async function planMove(opened: OpenedEstate, facts: FactStore, request: 
     return wanted.has(step.name) || step === recordMove ? [afterMove(step, layout, (path) => hosted.has(path))] : [];
   });
   const keeping = estate.workspaces.filter(({ path }) => !hosted.has(path) || !layout.moves.has(path));
+  const offers = { earlier: earlierOffers(snapshot.root), made: new Map<string, AtlantisOffer>() };
   const plan = await makePlan({
     ...common,
-    steps: moveSteps(layout, migration),
+    steps: moveSteps(layout, migration, offers),
     selects: (path) => layout.moves.has(path),
     leavesHcp: (path) => hosted.has(path),
     onTerraform: new Set([...(await stillOnTerraform(common, keeping)), ...runByHcp(layout)]),
@@ -128,6 +133,7 @@ export async function planMove(opened: OpenedEstate, facts: FactStore, request: 
     arrived: layout.arrived,
     together: groupsAmong(ready, plan),
     migrated: new Set(ready.filter((path) => hosted.has(path))),
+    atlantisOffers: offers.made,
     after: { estate: estate.over(plan.overlay), settings: settingsAfter(opened.settings, layout, ready) },
   };
 }

@@ -3,10 +3,12 @@ import { join } from 'node:path';
 import type { z } from 'zod';
 import { ownDirectory, ownEntries, readOwnFile, syncDirectory, writePrivate } from '../../apply/disk.js';
 import { readJournals, type Journal } from '../../apply/journal.js';
+import { uniqueBy } from '../../core/collections.js';
 import { Refusal } from '../../core/errors.js';
 import { sha256 } from '../../core/hash.js';
 import { parseJsonAs } from '../../core/json.js';
 import { lazySchema } from '../../core/lazy.js';
+import type { AtlantisOffer } from '../../steps/move-state/atlantis.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 
 export const MOVE_STATE = 'move-state';
@@ -25,6 +27,7 @@ const recordSchema = lazySchema((z) => {
     varFiles: texts,
     hcp: z.object({ host: z.string(), organization: z.string(), name: z.string() }).optional(),
   });
+  const project = z.object({ name: z.string(), dir: z.string(), execution_order_group: z.int() });
   return z.object({
     formatVersion: z.literal(FORMAT_VERSION),
     workspace: z.string(),
@@ -37,6 +40,13 @@ const recordSchema = lazySchema((z) => {
     backup: z.string().optional(),
     /** The number of the run that writes the files. It is set just before that run. */
     run: z.int().optional(),
+    atlantis: z
+      .object({
+        // The keys keep their order, which is that of the file.
+        project: z.custom<AtlantisOffer['project']>((value) => project.safeParse(value).success),
+        workflow: z.looseObject({}).optional(),
+      })
+      .optional(),
   });
 });
 
@@ -94,4 +104,12 @@ export function strandedLocks(root: string): MoveRecord[] {
   const locked = readMoves(root).filter(({ lock }) => lock !== undefined);
   const journals = locked.length > 0 ? readJournals(root) : [];
   return locked.filter((record) => !runOf(record, journals));
+}
+
+/** The Atlantis projects that were offered for the states that have moved. */
+export function earlierOffers(root: string): AtlantisOffer[] {
+  const offered = readMoves(root).filter(({ atlantis }) => atlantis);
+  const journals = offered.length > 0 ? readJournals(root) : [];
+  const offers = offered.flatMap((record) => (runOf(record, journals) && record.atlantis) ?? []);
+  return uniqueBy(offers, ({ project }) => JSON.stringify([project.name, project.dir]));
 }

@@ -12,6 +12,7 @@ import type { EngineRunner, OpenSession } from '../../engine/runner.js';
 import type { FactStore } from '../../plan/facts.js';
 import type { Plan } from '../../plan/plan.js';
 import type { DeploymentResult } from '../../plan/result.js';
+import { moveAtlantis } from '../../steps/move-state/atlantis.js';
 import { withEngines } from '../deployments/engines.js';
 import type { FirstUse } from '../encrypt/key-check.js';
 import type { EncryptOperation, EncryptOptions } from '../encrypt/operation.js';
@@ -186,4 +187,9 @@ const filesOf = memoize(({ changes }: Plan) => new Map(changes.map(({ file, afte
 
 export function pathsOf({ moves }: MovePlan): Set<string> {
   return new Set(moves.map(({ deployment }) => deployment.workspace));
+}
+
+/** Where no state moves, it may still add the Atlantis projects of earlier moves. */
+export function hasWork({ moves, plan: { changes } }: MovePlan): boolean {
+  return moves.length > 0 || (changes.length > 0 && changes.every(({ rules }) => rules.join() === moveAtlantis.id));
 }

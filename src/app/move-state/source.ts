@@ -52,6 +52,10 @@ export function lockReasonOf({ to }: MoveIdentity): string {
   return `Moved to ${to.address} by tofu-migrate move-state`;
 }
 
+export function isLockOfMove(reason: string): boolean {
+  return /^Moved to .+ by tofu-migrate move-state$/.test(reason);
+}
+
 const stateLinkSchema = lazySchema((z) =>
   z.object({ relationships: z.object({ 'current-state-version': z.object({ data: z.unknown() }).optional() }) }),
 );

@@ -25,11 +25,36 @@ export const moveAtlantis: Rule = {
   reason: 'HCP Terraform planned and applied it, as well as storing its state.',
   example: 'app-prod has remote execution, and no Atlantis project.',
   remedy:
-    '--accept move-atlantis writes a project on OpenTofu for each HCP workspace, with its backend file, var files and order, and adds to an atlantis.yaml that exists. The file belongs at the top of the repository. For a project with a workflow, the server must set allow_custom_workflows, and have workflow in allowed_overrides.',
+    '--accept move-atlantis writes a project on OpenTofu for each HCP workspace, with its backend file, var files and order, and adds to an atlantis.yaml that exists. It also works after the move, in the checkout where that ran. The file belongs at the top of the repository. For a project with a workflow, the server must set allow_custom_workflows, and have workflow in allowed_overrides.',
 };
 
+/** What is offered for one HCP workspace. It outlasts the move, after which HCP's settings are no longer read. */
+export interface AtlantisOffer {
+  readonly project: {
+    readonly name: string;
+    readonly dir: string;
+    readonly execution_order_group: number;
+    readonly [key: string]: unknown;
+  };
+  readonly workflow?: Record<string, unknown> | undefined;
+}
+
+export interface AtlantisOffers {
+  /** Those of earlier moves, taken or not. */
+  readonly earlier: readonly AtlantisOffer[];
+  /** Those of this move are put here, by the id of the HCP workspace. */
+  readonly made: Map<string, AtlantisOffer>;
+}
+
+type Ordered = AtlantisOffer['project'];
+
+function orderedIn(project: DataNode): Ordered {
+  const text = (key: string): string => scalarAt(project, key)?.text ?? '';
+  return { name: text('name'), dir: text('dir'), execution_order_group: Number(text('execution_order_group')) || 0 };
+}
+
 /** A state comes after those that it reads, and those that trigger it. Projects of earlier waves keep their numbers. */
-function orderOf(context: StepContext, layout: Layout, projects: readonly DataNode[]): (state: EstateState) => number {
+function orderOf(context: StepContext, layout: Layout, projects: readonly Ordered[]): (state: EstateState) => number {
   const nameOf = ({ hcp, deployment }: EstateState): string => hcp?.name ?? `./${deployment.workspace}`;
   const earlier = new Map<string, string[]>();
   const add = (name: string, others: readonly string[]): unknown =>
@@ -38,11 +63,8 @@ function orderOf(context: StepContext, layout: Layout, projects: readonly DataNo
   for (const [reader, producer] of certainReads({ ...context, estate: context.original }, layout))
     add(nameOf(reader), [nameOf(producer)]);
   const groups = new Map<string, number>();
-  for (const project of projects) {
-    const group = Number(scalarAt(project, 'execution_order_group')?.text) || 0;
-    for (const key of [scalarAt(project, 'name')?.text ?? '', `./${scalarAt(project, 'dir')?.text ?? ''}`])
-      groups.set(key, Math.max(group, groups.get(key) ?? 0));
-  }
+  for (const { name, dir, execution_order_group: group } of projects)
+    for (const key of [name, `./${dir}`]) groups.set(key, Math.max(group, groups.get(key) ?? 0));
   const groupOf = (name: string): number => {
     const known = groups.get(name);
     if (known !== undefined) return known;
@@ -56,12 +78,12 @@ function orderOf(context: StepContext, layout: Layout, projects: readonly DataNo
   return (state) => groupOf(nameOf(state));
 }
 
-function entriesFor(
+function offerFor(
   { estate, settings }: StepContext,
   { after, name, hcp }: StateMove,
   top: string,
   group: number,
-): { project: object; workflow: [string, object][] } {
+): AtlantisOffer {
   const { workspace, cliWorkspace, backendConfig, varFiles } = after;
   const called = reachableFrom([workspace], (path) => directoriesCalledBy(estate.tree, estate.moduleAt(path, 'tofu')));
   const from = (directory: string, path: string): string => posix.relative(`/${directory}`, `/${path}`);
@@ -88,7 +110,7 @@ function entriesFor(
       ...(hasWorkflow && { workflow: name }),
       autoplan: { when_modified: [...new Set([...patterns, ...modules.map((path) => `${path}/**`), ...triggers])] },
     },
-    workflow: hasWorkflow ? [[name, { plan: { steps: [init, plan] } }]] : [],
+    workflow: hasWorkflow ? { plan: { steps: [init, plan] } } : undefined,
   };
 }
 
@@ -139,7 +161,7 @@ function additions(
   return [...edits, insert(file, last, ending + indented(printed(rest), root.start))];
 }
 
-export function atlantisFindings(context: StepContext, layout: Layout): Finding[] {
+export function atlantisFindings(context: StepContext, layout: Layout, { earlier, made }: AtlantisOffers): Finding[] {
   const { estate, moving } = context;
   const listed = new Set(estate.atlantisProjects.map(({ directory }) => directory));
   const due = uniqueBy(
@@ -148,28 +170,43 @@ export function atlantisFindings(context: StepContext, layout: Layout): Finding[
       .filter(({ hcp }) => hcp && hcp.executionMode !== 'local'),
     ({ hcp }) => hcp?.id,
   );
-  if (due.length === 0) return [];
+  const unlisted = new Set(estate.workspaces.map(({ path }) => path).filter((path) => !listed.has(path)));
+  for (const { path } of moving) unlisted.delete(path);
+  const missed = earlier.filter(({ project }) => unlisted.has(project.dir));
+  if (due.length + missed.length === 0) return [];
   const workspaces = sortedUnique(due.map(({ deployment }) => deployment.workspace));
   const file =
     estate.tree.files.find((path) => ATLANTIS_FILE.test(path) && directoryOf(path) === '.') ?? 'atlantis.yaml';
   const text = valueOf(estate.tree.read(file))?.text;
   const { documents: [root] = [], problem } = text === undefined ? {} : parseYaml(text);
   const existing = itemsAt(root, 'projects');
-  const groupOf = orderOf(context, layout, existing);
-  const entries = due
-    .map((state) => ({ state, group: groupOf(state) }))
-    .sort((a, b) => a.group - b.group)
-    .map(({ state, group }) => entriesFor(context, state, '.', group));
-  const [projects, workflows] = [entries.map(({ project }) => project), entries.flatMap(({ workflow }) => workflow)];
+  const groupOf = orderOf(context, layout, [...existing.map(orderedIn), ...missed.map(({ project }) => project)]);
+  const offers = [...missed];
+  for (const state of due) {
+    const offer = offerFor(context, state, '.', groupOf(state));
+    made.set(state.hcp?.id ?? '', offer);
+    offers.push(offer);
+  }
+  offers.sort((a, b) => a.project.execution_order_group - b.project.execution_order_group);
+  const projects = offers.map(({ project }) => project);
+  const workflows = offers.flatMap(({ project, workflow }): [string, object][] =>
+    workflow ? [[project.name, workflow]] : [],
+  );
   const isTaken = (name: string): boolean =>
     existing.some((project) => scalarAt(project, 'name')?.text === name) ||
     entryOf(entryOf(root, 'workflows')?.value, name) !== undefined;
-  const taken = due.find(({ name }, at) => isTaken(name) || due.findIndex((other) => other.name === name) < at);
+  const taken = projects.find(
+    ({ name }, at) => isTaken(name) || projects.findIndex((other) => other.name === name) < at,
+  );
   const whole = { version: 3, projects, ...(workflows.length > 0 && { workflows: Object.fromEntries(workflows) }) };
   let edits: Edit[] | undefined = [{ kind: 'write', file, text: `${printed(whole)}\n` }];
   if (estate.tree.exists(file))
     edits = problem || text === undefined ? undefined : additions(file, text, root, projects, workflows);
-  const message = `HCP Terraform ran ${count(due.length, 'state')} of this move.`;
+  const states = [
+    ...(due.length > 0 ? [`${count(due.length, 'state')} of this move`] : []),
+    ...(missed.length > 0 ? [`${count(missed.length, 'state')} that moved earlier`] : []),
+  ];
+  const message = `HCP Terraform ran ${states.join(', and ')}.`;
   if (!edits || taken) {
     const why = taken
       ? `the name ${taken.name} is in use`
@@ -186,7 +223,7 @@ export function atlantisFindings(context: StepContext, layout: Layout): Finding[
   const fix = {
     safety: 'review',
     bothEngines: true,
-    summary: `Add ${count(due.length, 'Atlantis project')}`,
+    summary: `Add ${count(projects.length, 'Atlantis project')}`,
     edits,
   } as const;
   return [finding(moveAtlantis, { file, workspaces, message, fix })];

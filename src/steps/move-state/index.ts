@@ -8,7 +8,7 @@ import { expressionsIn, referenceOf } from '../../hcl/walk.js';
 import { encryptionConfigAt } from '../encryption/workspace-config.js';
 import { moduleTreeOf } from '../module-tree.js';
 import type { Step, StepContext, StepResult } from '../step.js';
-import { atlantisFindings, moveAtlantis } from './atlantis.js';
+import { atlantisFindings, moveAtlantis, type AtlantisOffers } from './atlantis.js';
 import { backendFindings, moveBackend } from './backend.js';
 import type { EstateState, Layout } from './layout.js';
 import { LEFT_BEHIND_RULES, leftBehindFindings, unusedProviderFindings } from './left-behind.js';
@@ -76,16 +76,17 @@ export function localHostStep(states: readonly EstateState[]): Step {
 }
 
 /** The steps around `migration`, which sees the workspaces on their new backend. */
-export function moveSteps(layout: Layout, migration: readonly Step[]): Step[] {
+export function moveSteps(layout: Layout, migration: readonly Step[], offers: AtlantisOffers): Step[] {
   const stepOf = (part: (context: StepContext, layout: Layout) => Finding[]): Step =>
     moveStep((context) => part(context, layout));
   const before = [
     ...[privateModuleFindings, leftBehindFindings, readerFindings, unusedProviderFindings],
-    ...[variableFindings, backendFindings, runnerEdits, atlantisFindings],
+    ...[variableFindings, backendFindings, runnerEdits],
   ];
   return [
     localHostStep(layout.states),
     ...before.map(stepOf),
+    moveStep((context) => atlantisFindings(context, layout, offers)),
     ...migration,
     ...[runnerChecks, deploymentTables].map(stepOf),
   ];

@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { Hcp } from '../support/hcp.js';
 import { HttpBackend } from '../support/http-backend.js';
 import { describeInFull } from '../support/programs.js';
-import { afresh, assertMoved, holding, moveTo, root, sandboxWithEngines, stateHolding } from './estate.js';
+import { afresh, assertMoved, holding, moveTo, reasonFor, root, sandboxWithEngines, stateHolding } from './estate.js';
 
 describeInFull('after move-state', () => {
   let sandbox, hcp, http, move;
@@ -55,6 +55,9 @@ describeInFull('after move-state', () => {
     sandbox.write(old);
     const { notes } = await sandbox.json([...move, '--dry-run']);
     assert.match(notes.join(), /A move in another checkout has locked acme\/network\./);
+    const elsewhere = await sandbox.json([...moveTo(sandbox, http.backend('other-{workspace}')), '--yes']);
+    assert.match(reasonFor(elsewhere, 'network'), /locked for a move to another place.*do not unlock the old copy/);
+    assert.ok(hcp.workspaces.get('network').lock);
   });
 
   it('verifies against a commit from before the move, with OpenTofu alone', async () => {

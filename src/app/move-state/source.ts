@@ -94,8 +94,15 @@ function hostedSource(hcp: HcpEstate, address: HcpAddress, reason: string, recor
       return unknown(error.message);
     }
   };
-  const heldByAnother = (now: HcpSettings): Fact<never> | undefined =>
-    now.lock && !isOurs(now.lock) ? unknown(new HcpLockHeld(now, now.lock).message) : undefined;
+  const heldByAnother = (now: HcpSettings): Fact<never> | undefined => {
+    if (!now.lock || isOurs(now.lock)) return undefined;
+    const { reason: other = '' } = now.lock;
+    return unknown(
+      isLockOfMove(other)
+        ? `${nameOfHcpWorkspace(now)} is locked for a move to another place (${other}). If that move was finished, take its changes, and do not unlock the old copy. If it was interrupted in this checkout, run this again once it is unlocked, which any run but a dry run does.`
+        : new HcpLockHeld(now, now.lock).message,
+    );
+  };
   return {
     read: () => withWorkspace(async (client, now) => heldByAnother(now) ?? hostedState(client, now)),
     whileLocked: (_open, use) =>

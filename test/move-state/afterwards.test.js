@@ -60,13 +60,12 @@ describeInFull('after move-state', () => {
     assert.ok(hcp.workspaces.get('network').lock);
   });
 
-  it('verifies against a commit from before the move, with OpenTofu alone', async () => {
+  it('does not verify against a commit that names an earlier ordinary backend', async () => {
     const git = (...args) => sandbox.must('git', ['-c', 'user.name=test', '-c', 'user.email=test@localhost', ...args]);
-    for (const args of [['init'], ['add', '.'], ['commit', '-m', 'Start']]) await git(...args);
     assertMoved(await sandbox.json(move));
-    rmSync(sandbox.path('.tofu-migrate'), { recursive: true });
-    const { exitCode, deployments } = await sandbox.json(['verify', '--base', 'HEAD']);
-    assert.deepEqual([exitCode, deployments[0].result, deployments[0].claim], [0, 'identical', 'empty-plan']);
-    assert.match(deployments[0].notes.join(), /^Its old files are for HCP/);
+    for (const args of [['init'], ['add', '.'], ['commit', '-m', 'Start']]) await git(...args);
+    assertMoved(await sandbox.json([...moveTo(sandbox, http.backend('second')), '--yes']));
+    const { deployments } = await sandbox.json(['verify', '--base', 'HEAD']);
+    assert.match(deployments[0].reason, /moved to another backend since HEAD/);
   });
 });

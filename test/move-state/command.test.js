@@ -334,8 +334,9 @@ describe('move-state, from HCP', () => {
       await git('commit', '-qm', 'Move');
       await git('clone', '-q', '.', '../clone');
       const clone = { cwd: '../clone' };
-      const verified = await sandbox.json(['verify', '--base', 'HEAD~1'], clone);
-      assert.match(verified.deployments[0].reason, /moved to another backend since HEAD~1/);
+      hcp.requests.length = 0;
+      const [{ result, claim }] = (await sandbox.json(['verify', '--base', 'HEAD~1'], clone)).deployments;
+      assert.deepEqual([result, claim, hcp.requests], ['identical', 'empty-plan', []]);
       const { all } = await sandbox.cli(['rollback', '--base', 'HEAD~1', '--yes'], clone);
       assert.match(all.replace(/\s+/g, ' '), /have moved to another backend since HEAD~1, and stay there/);
       assert.match(sandbox.read('../clone/network/main.tf'), /backend "http"/);

@@ -26,6 +26,7 @@ import { estateRoot, Snapshot } from '../tree/snapshot.js';
 import { OWN_DIRECTORY } from '../tree/walk.js';
 import { notice } from '../ui/terminal.js';
 import { inventoryOf } from './deployments/inventory.js';
+import { MOVE_STATE } from './move-state/records.js';
 import { selectionOf, type OpenedEstate } from './open-estate.js';
 
 /** Opens the network for `use`. Plans that share the store make each look-up once. */
@@ -199,6 +200,10 @@ export async function settleInterrupted(path: string, dryRun: boolean): Promise<
       ? `Run ${run.id} was interrupted, so some of its files are changed and some are not. "migrate" finishes it, and "rollback" undoes it.`
       : `Finished run ${run.id}, which was interrupted.`,
   );
+  if (!dryRun && run.command === MOVE_STATE)
+    notice(
+      'Its states have moved. Commit and merge its files now: until then, other checkouts use the old copies. If it encrypted them, first give the runners the key, which "tofu-migrate encrypt env" prints.',
+    );
 }
 
 /** Writes a plan through the journal, and gives the result of the run. */

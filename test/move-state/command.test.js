@@ -406,6 +406,7 @@ describe('move-state, from HCP', () => {
             assert.equal(again.exitCode, 0, `at write ${at}: ${again.all}`);
             assert.deepEqual([JSON.parse(http.get('network')).lineage, locked()], [lineage, ['network']]);
             assert.match(sandbox.read('network/main.tf'), /backend "http"/);
+            if (again.all.includes('Finished run')) assert.match(again.all, /Commit and merge/);
           }
           await sandbox.cli(['rollback', '--yes']);
           assert.deepEqual([projectFiles(sandbox), locked()], [before, []], `at write ${at}`);

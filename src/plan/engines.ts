@@ -51,12 +51,7 @@ type Opened = Pick<PassInput, 'estate' | 'settings'>;
 const reportsIn = memoize((_estate: Estate) => new Map<string, ReadonlyMap<string, EngineReport>>());
 
 /** By the workspace's path. */
-export function enginesOf(opened: Opened): Promise<ReadonlyMap<string, EngineReport>> {
-  return Promise.resolve(readEngines(opened));
-}
-
-/** For steps, which cannot wait. */
-export function readEngines({ estate, settings }: Opened): ReadonlyMap<string, EngineReport> {
+export function enginesOf({ estate, settings }: Opened): ReadonlyMap<string, EngineReport> {
   const key = JSON.stringify([settings.runners, settings.ignore, settings.waivers]);
   return remember(reportsIn(estate), key, () => weighEvidence({ estate, settings }));
 }
@@ -225,7 +220,7 @@ export function leftMixedAmong(
   );
   return new Map(
     suspects.flatMap(({ path }) => {
-      const { engine, evidence } = readEngines({ estate: after, settings }).get(path) ?? UNTOUCHED;
+      const { engine, evidence } = enginesOf({ estate: after, settings }).get(path) ?? UNTOUCHED;
       const fault = engine === 'mixed' ? evidence.find((each) => each.engine === 'terraform') : undefined;
       return fault ? [[path, { file: fault.file, line: fault.line }] as const] : [];
     }),
@@ -254,7 +249,7 @@ export async function stillOnTerraform(
   workspaces: readonly Workspace[],
 ): Promise<Set<string>> {
   const { snapshot, estate, settings } = opened;
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const unmoved = workspaces.filter(({ path }) => engines.get(path)?.engine !== 'opentofu');
   const unshown = unmoved.filter(({ path }) => engines.get(path)?.evidence.every(({ shared }) => shared));
   const staying = new Set(unmoved.map(({ path }) => path));

@@ -31,7 +31,7 @@ export async function makePlan(input: PlanInput): Promise<Plan> {
   let unused = estate.directories.filter((path) => estate.readersOf(path).length === 0 && selects(path));
   const unselected = estate.workspaces.filter(({ path }) => !selects(path) || input.keepsEngine?.(path));
   const onTerraform = input.onTerraform ?? (await stillOnTerraform(input, unselected));
-  const engines = await enginesOf(input);
+  const engines = enginesOf(input);
   const reportOn = (path: string): EngineReport => engines.get(path) ?? UNTOUCHED;
   const staying = new Set(
     unselected.map(({ path }) => path).filter((path) => onTerraform.has(path) && holdsSharedFiles(reportOn(path))),

@@ -5,7 +5,7 @@ import type { Settings } from '../core/settings.js';
 import type { Estate } from '../estate/estate.js';
 import type { Workspace } from '../estate/workspace.js';
 import type { Step } from '../steps/step.js';
-import { readEngines, UNTOUCHED, type WorkspaceEngine } from './engines.js';
+import { enginesOf, UNTOUCHED, type WorkspaceEngine } from './engines.js';
 
 export const moveUnrecorded: Rule = {
   id: 'move-unrecorded',
@@ -29,10 +29,10 @@ export function unrecordedAmong(
   settings: Settings,
 ): Map<string, WorkspaceEngine> {
   if (!settings.steps.includes('compat') || !settings.steps.includes('pipelines')) return new Map();
-  const old = readEngines({ estate: before, settings });
+  const old = enginesOf({ estate: before, settings });
   // A lock is rewritten, although a scan does not show that. This also spares most estates a second reading.
   const open = moving.filter(({ path }) => !old.get(path)?.evidence.some(({ kind }) => kind === 'lock'));
-  const now = open.length > 0 ? readEngines({ estate: after, settings }) : old;
+  const now = open.length > 0 ? enginesOf({ estate: after, settings }) : old;
   return new Map(
     open.flatMap(({ path }) => {
       const { engine, evidence } = now.get(path) ?? UNTOUCHED;

@@ -3,6 +3,7 @@ import { groupBy } from '../core/collections.js';
 import { count, listOf, shellWord } from '../core/prose.js';
 import type { Result } from '../plan/result-schema.js';
 import type { FindingResult } from '../plan/result.js';
+import { betterTargetFor, caveatsOf } from './caveats.js';
 import { checkOutline } from './check.js';
 import { deploymentBlocks } from './deployments.js';
 import { paragraph, type Report, type ReportBlock, type Section, type Suggestion, type Verdict } from './document.js';
@@ -14,8 +15,6 @@ import { pathIn, workspacesOf } from './names.js';
 import { requestsOutline } from './pull-requests.js';
 import { inventory, notMovingTable, totalsTable, versionsTable, wavesTable } from './tables.js';
 import {
-  betterTargetFor,
-  caveatsOf,
   findingsToConfirm,
   hasTrouble,
   isMigration,

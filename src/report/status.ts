@@ -2,23 +2,13 @@
 import { compareText, groupBy, groupsOf, sortedUnique } from '../core/collections.js';
 import { count, listOf } from '../core/prose.js';
 import type { DeploymentResult, History, StatusResult, Totals, WorkspaceResult } from '../plan/result.js';
-import {
-  firstOf,
-  paragraph,
-  textOfCell,
-  type Cell,
-  type Report,
-  type ReportBlock,
-  type Section,
-  type Sentence,
-  type Table,
-  type Tone,
-} from './document.js';
+import { firstOf, paragraph, textOfCell, type Cell, type Report, type ReportBlock, type Section, type Sentence, type Table, type Tone } from './document.js';
 import { fleetSection } from './fleet.js';
 import { groupFindings } from './groups.js';
 import { joined, paint, prose, type TextStyle } from './layout.js';
 import { markdownOf } from './markdown.js';
 import { deploymentName, pathIn, placeOf, workspacesOf } from './names.js';
+import { tableOf } from './tables.js';
 import { blocksLines } from './text.js';
 import { targetsOf } from './verdict.js';
 
@@ -90,11 +80,8 @@ function amount(value: number, tone?: Tone): Cell {
   return value === 0 ? '' : { text: String(value), tone };
 }
 
-/** Leaves out the columns that are empty in every row. */
-function tableOf(head: readonly string[], rows: readonly (readonly Cell[])[], most: number): Table[] {
-  const used = head.map((_, column) => rows.some((row) => textOfCell(row[column] ?? '') !== ''));
-  const kept = <T>(cells: readonly T[]): T[] => cells.filter((_, column) => used[column]);
-  return rows.length === 0 ? [] : [{ kind: 'table', head: kept(head), rows: rows.map(kept), most }];
+function tableIfAny(head: readonly string[], rows: readonly (readonly Cell[])[], most: number): Table[] {
+  return rows.length === 0 ? [] : [{ ...tableOf(head, rows), most }];
 }
 
 /** Where the list may be cut short, finished groups come last. */
@@ -110,7 +97,7 @@ function totalsTable(noun: string, groups: readonly Group[], unnamed: string, wh
     amount(group.blocked, 'bad'),
     amount(group.encrypted),
   ]);
-  return tableOf([noun, 'Progress', 'Moved', 'Mixed', 'Blocked', 'Encrypted'], rows, MOST.groups);
+  return tableIfAny([noun, 'Progress', 'Moved', 'Mixed', 'Blocked', 'Encrypted'], rows, MOST.groups);
 }
 
 function names(all: readonly string[]): Cell {
@@ -132,7 +119,7 @@ function mixedBlocks(result: StatusResult): ReportBlock[] {
     ]);
   if (rows.length === 0) return [];
   return [
-    ...tableOf(['Workspace', 'OpenTofu in', 'Terraform in'], rows, MOST.trouble),
+    ...tableIfAny(['Workspace', 'OpenTofu in', 'Terraform in'], rows, MOST.trouble),
     paragraph('The files choose both engines, so the wrong one may run. Mend this before the next apply.', 'quiet'),
   ];
 }
@@ -142,7 +129,7 @@ function blockersTable({ findings }: StatusResult): Table[] {
     .map((same) => ({ first: same[0], stopped: sortedUnique(same.flatMap(workspacesOf)) }))
     .sort((a, b) => b.stopped.length - a.stopped.length)
     .map(({ first, stopped }) => [first.title, first.rule, stopped.length > 0 ? names(stopped) : placeOf(first)]);
-  return tableOf(['Cause', 'Rule', 'Blocks'], rows, MOST.trouble);
+  return tableIfAny(['Cause', 'Rule', 'Blocks'], rows, MOST.trouble);
 }
 
 /** What a probed state shows, beside what the files of its workspace say. */
@@ -185,7 +172,7 @@ function stateBlocks(result: StatusResult): ReportBlock[] {
   const applied = tally('appliedBy', { opentofu: 'by OpenTofu', terraform: 'by Terraform', unknown: 'unknown' });
   return [
     paragraph(`${count(deployments.length, 'state')}: ${stored}.${applied && ` Last applied: ${applied}.`}`),
-    ...tableOf(['State', 'Remark'], rows, MOST.groups),
+    ...tableIfAny(['State', 'Remark'], rows, MOST.groups),
   ];
 }
 
@@ -209,7 +196,7 @@ function workspacesTable(workspaces: readonly WorkspaceResult[]): Table[] {
       { text: blockers.join(', '), tone: 'bad' },
     ];
   });
-  return tableOf(['Workspace', 'Engine', 'Wave', 'Owners', 'Encryption', 'Blocked by'], rows, MOST.workspaces);
+  return tableIfAny(['Workspace', 'Engine', 'Wave', 'Owners', 'Encryption', 'Blocked by'], rows, MOST.workspaces);
 }
 
 export function dayOf(time: string | number): string {
@@ -256,7 +243,7 @@ function historyBlocks({ progress: { history = [] } }: StatusResult): ReportBloc
       ? []
       : paragraph(estates.length > 0 ? `${listOf(estates)}: ${reason}` : reason, 'caution');
   });
-  return [...tableOf(['Date', 'Progress', 'Moved', 'Mixed', 'Encrypted'], rows, MOST.groups), ...gaps];
+  return [...tableIfAny(['Date', 'Progress', 'Moved', 'Mixed', 'Encrypted'], rows, MOST.groups), ...gaps];
 }
 
 /** With `whole`, nothing is left out to save room. */

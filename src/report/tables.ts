@@ -4,7 +4,7 @@ import { DEFAULT_CLI_WORKSPACE } from '../core/deployment.js';
 import { count, listOf } from '../core/prose.js';
 import { compareVersions } from '../core/version.js';
 import type { Result, VersionResult, WorkspaceResult } from '../plan/result.js';
-import { paragraph, type Cell, type ReportBlock, type Table } from './document.js';
+import { paragraph, textOfCell, type Cell, type ReportBlock, type Table } from './document.js';
 import { deploymentName, pathIn, workspacesOf } from './names.js';
 import { isWaiting, STATUS_TONES, STATUSES } from './verdict.js';
 import { byWave } from './waves.js';
@@ -14,7 +14,7 @@ const SAMPLE = 6;
 
 /** A column that is empty in every row is left out. */
 export function tableOf(head: readonly string[], rows: readonly (readonly Cell[])[]): Table {
-  const used = head.map((_, column) => rows.some((row) => row[column] !== ''));
+  const used = head.map((_, column) => rows.some((row) => textOfCell(row[column] ?? '') !== ''));
   const kept = <T>(row: readonly T[]): T[] => row.filter((_, column) => used[column]);
   return { kind: 'table', head: kept(head), rows: rows.map(kept) };
 }

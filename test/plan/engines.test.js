@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { applyPlan, describePlan } from '#src/app/migration.js';
 import { enginesOf } from '#src/plan/engines.js';
-import { caveatsOf, verdictOf } from '#src/report/verdict.js';
+import { caveatsOf } from '#src/report/caveats.js';
+import { verdictOf } from '#src/report/verdict.js';
 import { open, scan } from '../support/plan.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -25,7 +26,7 @@ const UNITS = {
 };
 
 async function enginesIn(sandbox, choices) {
-  return [...(await enginesOf(await open(sandbox, choices))).values()].map(({ engine }) => engine).join(' ');
+  return [...(enginesOf(await open(sandbox, choices))).values()].map(({ engine }) => engine).join(' ');
 }
 
 /** These estates need no look-up. */

@@ -158,7 +158,7 @@ export async function selectWaves(
   const others = whole.workspaces.filter(
     ({ path, status, engine }) => status === 'ready' && !takes(path) && (isEarlier(path) || engine === 'opentofu'),
   );
-  const [engines, edited] = [await enginesOf(opened), editedIn(whole, order)];
+  const [engines, edited] = [enginesOf(opened), editedIn(whole, order)];
   // With some --steps a workspace never moves whole, and waiting for it would never end.
   const fixable = new Set(whole.findings.flatMap(({ outcome, workspaces }) => (outcome === 'fixed' ? workspaces : [])));
   const open = new Set(others.map(({ path }) => path).filter((path) => fixable.has(path)));

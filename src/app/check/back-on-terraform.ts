@@ -46,7 +46,7 @@ export async function findBackOnTerraform(gate: Gate, base: Base): Promise<Findi
   // A Terraform lock at the base shows that it had not moved, which spares most runs reading the base's pipelines.
   const open = candidates.filter(({ earlier }) => engineOfLock(lockTextOf(base.estate.tree, earlier)) !== 'terraform');
   if (open.length === 0) return [];
-  const then = await enginesOf(base);
+  const then = enginesOf(base);
   const returned = open.filter(({ earlier }) => then.get(earlier.path)?.engine === 'opentofu');
   const relocked = returned.filter(({ earlier, lock }) => lock !== lockTextOf(base.estate.tree, earlier));
   const restored = await restoredAmong(gate, base, relocked);

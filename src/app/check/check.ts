@@ -62,7 +62,7 @@ const ENGINE_RULES = ['lock-file', 'terragrunt-binary', 'terragrunt-override'];
 export async function checkEstate(opened: OpenedEstate, options: CheckOptions, progress: Progress): Promise<Result> {
   const { estate, settings, snapshot } = opened;
   const base = options.base === undefined ? undefined : await openBase(opened, options.base);
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const selects = selectionOf(settings);
   const gate: Gate = {
     ...opened,

@@ -40,7 +40,7 @@ export async function unfinishedRollbacks(
   const isUnpinned = returned.some((path) => after.unitAt(path) && !after.unitAt(path)?.binary);
   const missing = changes.filter((change) => !isMade(change, contentIn(gate, change.file), isUnpinned));
 
-  const engines = await enginesOf(then);
+  const engines = enginesOf(then);
   const placesOf = (path: string): string[] =>
     engines.get(path)?.evidence.map(({ file, line }) => `${file}:${line ?? ''}`) ?? [];
   const ofMoved = new Set([...history.moved].flatMap(placesOf));

@@ -25,7 +25,7 @@ export async function chooseWave(run: MoveRun): Promise<void> {
 export async function findStates(run: MoveRun): Promise<void> {
   const { opened, task } = run.operation;
   const { estate, settings } = opened;
-  const reports = await enginesOf(opened);
+  const reports = enginesOf(opened);
   for (const workspace of estate.workspaces) {
     // The other engine would not keep to the lock file.
     const locked = engineOfLock(valueOf(estate.tree.read(lockFileOf(workspace)))?.text);

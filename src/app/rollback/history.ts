@@ -109,7 +109,7 @@ export async function historyInGit(
       // A branch was planned without the waves that were merged meanwhile.
       if (!isExplained() && arrivals.length > 0) consider(await replan(from, (path) => arrivals.includes(path), plain));
       // A move that left no record shows only in the edits to the workspace's own files.
-      const [edited, engines] = [new Set(step.files.map(directoryOf)), await enginesOf(to)];
+      const [edited, engines] = [new Set(step.files.map(directoryOf)), enginesOf(to)];
       const mayHaveMoved = (path: string): boolean =>
         edited.has(path) && !moves(path) && engines.get(path)?.evidence.every(({ shared }) => shared) === true;
       if (!isExplained() && paths.some(mayHaveMoved))
@@ -179,7 +179,7 @@ export async function commitBeforeMove(
 ): Promise<string | undefined> {
   const { snapshot, invocation } = opened;
   for (const parent of await parentsOfMatches(snapshot.root, commit, invocation.env, MIGRATION_WORDS)) {
-    const engines = await enginesOf(estateIn(opened, await filesOfCommit(snapshot.root, parent, invocation.env)));
+    const engines = enginesOf(estateIn(opened, await filesOfCommit(snapshot.root, parent, invocation.env)));
     const isBefore = (path: string): boolean => engines.get(path)?.engine === 'terraform';
     if (workspaces.every(isBefore) || [...engines.keys()].every(isBefore)) return parent;
   }

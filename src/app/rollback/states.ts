@@ -51,7 +51,7 @@ async function requestsFor(
 ): Promise<(workspace: string) => SessionRequest> {
   const { estate } = opened;
   // If a unit's files were rolled back already, tofu may fail their version constraint. It gets migrated files.
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const back = new Set(workspaces.filter((path) => estate.unitAt(path) && engines.get(path)?.engine === 'terraform'));
   const moves = (path: string): boolean => back.has(path) || engines.get(path)?.engine !== 'terraform';
   const planned = back.size > 0 ? (await replan(opened, moves, {})).files : [];

@@ -50,7 +50,7 @@ export async function planTakeBack(
   { alsoThoseBack = true, files: source = DISK } = {},
 ): Promise<TakeBack> {
   const { estate, settings, snapshot } = opened;
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const unmoved = await stillOnTerraform(opened, estate.workspaces);
   const moved = estate.workspaces.filter(({ path }) =>
     engines.get(path)?.engine === 'terraform' ? history.moved.has(path) && !unmoved.has(path) : true,
@@ -74,7 +74,7 @@ export async function planTakeBack(
 
   const isChosen = ({ path }: Workspace): boolean => selects(path);
   const newcomers = moved.filter((workspace) => isChosen(workspace) && !history.moved.has(workspace.path));
-  const tied = await tiesToOpenTofu(() => estateWith(withLocksOf(moved)), newcomers, history.moved);
+  const tied = tiesToOpenTofu(() => estateWith(withLocksOf(moved)), newcomers, history.moved);
   const going = estate.workspaces.filter(
     (each) =>
       isChosen(each) &&
@@ -135,7 +135,7 @@ export async function planTakeBack(
   }
 
   const after = estateWith(result);
-  const enginesAfter = await enginesOf(after);
+  const enginesAfter = enginesOf(after);
   const weakened = moved.filter(
     (workspace) =>
       others.has(workspace.path) &&
@@ -195,15 +195,15 @@ function selectsOpenTofu({ engine, kind }: EngineEvidence): boolean {
 }
 
 /** By workspace, the places that were written for OpenTofu from the start, and that Terraform would fail on. */
-async function tiesToOpenTofu(
+function tiesToOpenTofu(
   openUnmigrated: () => OpenedEstate,
   workspaces: readonly Workspace[],
   migrated: ReadonlySet<string>,
-): Promise<Map<string, string[]>> {
+): Map<string, string[]> {
   if (workspaces.length === 0) return new Map();
   const opened = openUnmigrated();
   const { estate } = opened;
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const pins = (workspace: Workspace): ReturnType<typeof pinsOf> => {
     const module = valueOf(estate.rootModuleOf(workspace, 'terraform'));
     return module ? pinsOf(module) : [];

@@ -97,7 +97,7 @@ async function sampleAt(
   try {
     const choices = { ...invocation.choices, target: settings.target };
     const then = await openEstateAt({ ...invocation, choices, env }, commit.commit);
-    const engines = await enginesOf(then);
+    const engines = enginesOf(then);
     const selects = selectionOf(settings);
     const workspaces = then.estate.workspaces
       .filter(({ path }) => selects(path))

@@ -83,7 +83,7 @@ function moveInJournal({ estate, snapshot: { root } }: OpenedEstate): { move: Mo
 /** The commit that wrote the line which shows that the workspace has moved. Absent if that line is not committed. */
 export async function commitThatMoved(opened: OpenedEstate, workspace: string): Promise<Fact<string>> {
   const { snapshot, invocation } = opened;
-  const all = (await enginesOf(opened)).get(workspace)?.evidence.filter(({ engine }) => engine === 'opentofu') ?? [];
+  const all = (enginesOf(opened)).get(workspace)?.evidence.filter(({ engine }) => engine === 'opentofu') ?? [];
   // Encryption and guards may come long after the move.
   const [evidence] = ['lock', 'pin', 'runner', 'guard'].flatMap((kind) => all.filter((each) => each.kind === kind));
   if (!evidence) return absent('nothing shows that it has moved');

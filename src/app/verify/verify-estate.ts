@@ -72,7 +72,7 @@ export async function comparisonFor(
   const oldFiles =
     base === undefined ? filesBeforeRuns(snapshot.root) : await filesAtCommit(snapshot.root, base, invocation.env);
 
-  const engines = await enginesOf(opened);
+  const engines = enginesOf(opened);
   const written = workspacesChangedOnDisk(snapshot.root, runsSinceMoves(snapshot.root));
   const withoutOldFiles = lackingOldLock(estate, workspaces, oldFiles);
   const unmoved = new Set(

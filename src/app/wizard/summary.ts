@@ -2,11 +2,12 @@
 import { groupBy, groupsOf, sortedUnique } from '../../core/collections.js';
 import { count, listOf } from '../../core/prose.js';
 import type { ChangeResult, Result, WorkspaceResult } from '../../plan/result.js';
+import { caveatsOf } from '../../report/caveats.js';
 import { firstOf, type Tone } from '../../report/document.js';
 import { hcpSentence } from '../../report/hcp.js';
 import { joined, paint, prose, WIDEST_PROSE, wrap, type TextStyle } from '../../report/layout.js';
 import { printableLine } from '../../report/printable.js';
-import { caveatsOf, findingsToConfirm, verdictOf } from '../../report/verdict.js';
+import { findingsToConfirm, verdictOf } from '../../report/verdict.js';
 import { clipped } from '../../ui/prompts.js';
 
 type Row = readonly [label: string, text: string, tone?: Tone];

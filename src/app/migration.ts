@@ -121,7 +121,7 @@ export function orderOf(plan: Plan): Order {
   return { ...inventory, names, waves, conflicts: [] };
 }
 
-export function refuseConflicts({ conflicts }: Order): void {
+export function refuseWaveConflicts({ conflicts }: Order): void {
   if (conflicts.length === 0) return;
   const lines = conflicts.flatMap(({ message, mend }) => [message, `  ${mend}`]);
   throw new Refusal([`The waves in ${CONFIG_FILE} cannot work, so nothing was written.`, ...lines].join('\n'));

@@ -12,7 +12,7 @@ import { encryptionConfiguration } from '../steps/encryption/fixes.js';
 import { describePlan, orderOf, planMigration, withFacts, type Order } from './migration.js';
 import { selectionOf, type OpenedEstate } from './open-estate.js';
 
-interface Verification {
+interface VerifyRequest {
   readonly tofuOnly: boolean;
   readonly engineArguments: readonly string[];
   /** By workspace, what shards found. With these, no engine is run. */
@@ -31,7 +31,7 @@ export interface RehearsalOptions {
   readonly selects: (path: string) => boolean;
   /** The workspaces that this shard rehearses. By default, all. */
   readonly owns?: (path: string) => boolean;
-  readonly verify?: Verification | undefined;
+  readonly verify?: VerifyRequest | undefined;
   /** How many more workspaces may be blocked or fail. */
   readonly allowance?: number;
 }

@@ -32,7 +32,7 @@ function symlink(target: string, path: string, type: 'file' | 'dir'): boolean {
 }
 
 /** A link to read through. `real` is what it stands for on disk. Leaving it out would hide files from both engines. */
-export function link(target: string, path: string, real = target): void {
+export function linkOrCopy(target: string, path: string, real = target): void {
   if (symlink(target, path, isDirectory(real) ? 'dir' : 'file')) return;
   // A junction needs no privilege.
   if (isDirectory(real)) fs.symlinkSync(resolve(dirname(path), target), path, 'junction');
@@ -265,7 +265,7 @@ export class PrivateCopy {
     whereReadable(() => {
       // Here we choose the engine on purpose, as when Terraform plans the old files of a workspace that has moved.
       if (kind.isFile() && isGuardFile(basename(from), () => fs.readFileSync(from, 'utf8'))) return;
-      if (LINKED.has(basename(from))) link(from, to);
+      if (LINKED.has(basename(from))) linkOrCopy(from, to);
       else if (kind.isDirectory()) this.copyDirectory(from, to);
       else if (kind.isFile()) this.copyStamped(from, to);
       else if (kind.isSymbolicLink()) this.copyLink(from, to, fs.readlinkSync(from));
@@ -275,7 +275,7 @@ export class PrivateCopy {
   /** An absolute link into the estate must lead into the copy, or an engine would write through it. */
   private copyLink(from: string, to: string, target: string): void {
     const inCopy = isAbsolute(target) && contains(this.source, target) ? this.mirrorOf(target) : target;
-    link(inCopy, to, resolve(dirname(from), target));
+    linkOrCopy(inCopy, to, resolve(dirname(from), target));
   }
 
   /** Modules and var files may live beside the estate or above it. */
@@ -297,7 +297,7 @@ export class PrivateCopy {
         if (linked.has(basename(path)) || path === this.scratch) continue;
         whereReadable(() => {
           // Without symlinks a file is copied, which is right for a var file but not for all that a home holds.
-          if (isDirectory(path) || SETTINGS_FILE.test(path)) link(path, this.mirrorOf(path));
+          if (isDirectory(path) || SETTINGS_FILE.test(path)) linkOrCopy(path, this.mirrorOf(path));
           else symlink(path, this.mirrorOf(path), 'file');
         });
       }

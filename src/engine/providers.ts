@@ -7,7 +7,7 @@ import { parseNative } from '../hcl/native.js';
 import { blocksOf, stringAttribute } from '../hcl/query.js';
 import type { Driver, WorkspaceCopy } from './driver.js';
 import { moduleManifestIn } from './module-manifest.js';
-import { link, stampOf } from './private-copy.js';
+import { linkOrCopy, stampOf } from './private-copy.js';
 import type { ProcessResult } from './subprocess.js';
 
 const LOCK_FILE = '.terraform.lock.hcl';
@@ -47,7 +47,7 @@ function releasesIn(directory: string): string[] {
 
 function linkPackage(target: string, path: string): void {
   fs.mkdirSync(dirname(path), { recursive: true });
-  link(target, path);
+  linkOrCopy(target, path);
 }
 
 function makeReadOnly(directory: string): void {

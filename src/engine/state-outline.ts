@@ -30,7 +30,7 @@ export interface StateOutline {
 }
 
 /** An object whose values have each been replaced by a digest. That of a short value is its JSON, so it holds secrets. */
-type Digests = Record<string, string>;
+type PartDigests = Record<string, string>;
 
 const library = lazyLibrary<typeof StreamParser>('@streamparser/json');
 
@@ -43,7 +43,7 @@ function hashOf(text: string): string {
   return `#${createHash('sha256').update(text).digest('base64')}`;
 }
 
-function digestOf(value: Digests | string[], unordered: boolean): string {
+function digestOf(value: PartDigests | string[], unordered: boolean): string {
   const isArray = Array.isArray(value);
   const items = isArray ? value : Object.entries(value).map(([key, each]) => `${JSON.stringify(key)}:${each}`);
   if (unordered || !isArray) items.sort(compareText);
@@ -61,8 +61,8 @@ export class OutlineReader {
   private readonly fields = new Set<string>();
   private readonly resources: StateResource[] = [];
   private instances: StateResource['instances'][number][] = [];
-  private outputs: Digests = {};
-  private digests: Digests | undefined;
+  private outputs: PartDigests = {};
+  private digests: PartDigests | undefined;
   private size = 0;
   private isBroken = false;
 
@@ -87,10 +87,10 @@ export class OutlineReader {
       else if (typeof value !== 'object' || value === null) digest = JSON.stringify(value);
       else {
         const field = stack[1]?.key ?? key;
-        if (!Array.isArray(value)) this.note(value as Digests, stack.length, field, stack[3]?.key);
-        digest = digestOf(value as Digests | string[], field === 'check_results');
+        if (!Array.isArray(value)) this.note(value as PartDigests, stack.length, field, stack[3]?.key);
+        digest = digestOf(value as PartDigests | string[], field === 'check_results');
       }
-      if (parent) (parent as Digests)[key] = digest;
+      if (parent) (parent as PartDigests)[key] = digest;
     };
   }
 
@@ -119,7 +119,7 @@ export class OutlineReader {
   }
 
   /** `field` is the top-level one that holds the object, and `inner` its key three levels down. */
-  private note(object: Digests, depth: number, field: unknown, inner: unknown): void {
+  private note(object: PartDigests, depth: number, field: unknown, inner: unknown): void {
     const isResource = depth === 2 && field === 'resources';
     const isInstance = depth === 4 && field === 'resources' && inner === 'instances';
     if (depth === 0 || isResource || isInstance || (depth === 2 && field === 'outputs'))
@@ -140,7 +140,7 @@ export class OutlineReader {
   }
 }
 
-export function outlineOf(chunks: Iterable<Uint8Array>): StateOutline | undefined {
+export function stateOutlineOf(chunks: Iterable<Uint8Array>): StateOutline | undefined {
   const reader = new OutlineReader();
   for (const chunk of chunks) reader.write(chunk);
   return reader.end();

@@ -21,7 +21,7 @@ export interface CodeOwners {
 }
 
 /** Gives the owners of a file, by its path in the repository. */
-type Lookup = (file: string) => readonly string[];
+type OwnersOfFile = (file: string) => readonly string[];
 type Skip = (index: number, why: string) => void;
 
 const PLACES: Record<Dialect, readonly string[]> = {
@@ -30,7 +30,7 @@ const PLACES: Record<Dialect, readonly string[]> = {
   gitea: ['.', 'docs', '.gitea', '.forgejo'],
 };
 
-const READERS: Record<Dialect, (lines: readonly string[], skip: Skip) => Lookup> = {
+const READERS: Record<Dialect, (lines: readonly string[], skip: Skip) => OwnersOfFile> = {
   github: readGitHub,
   gitlab: readGitLab,
   gitea: readGitea,
@@ -125,7 +125,7 @@ function globMatcher(pattern: string): (file: string) => boolean {
 }
 
 /** The last rule that matches wins, even if it names nobody. */
-function readGitHub(lines: readonly string[], skip: Skip): Lookup {
+function readGitHub(lines: readonly string[], skip: Skip): OwnersOfFile {
   const rules = lines.flatMap((line, index) => {
     const [pattern, ...owners] = beforeComment(wordsOf(line));
     if (pattern === undefined) return [];
@@ -145,7 +145,7 @@ interface GitLabRule {
 }
 
 /** The last rule that matches wins in each section, unless the section excludes the file. */
-function readGitLab(lines: readonly string[]): Lookup {
+function readGitLab(lines: readonly string[]): OwnersOfFile {
   const sections = new Map<string, GitLabRule[]>();
   let [section, defaults]: [string, string[]] = ['', []];
   for (const line of lines) {
@@ -169,7 +169,7 @@ function readGitLab(lines: readonly string[]): Lookup {
 }
 
 /** Every rule that matches adds its owners. RE2 reads Go's syntax, and no pattern can make it backtrack for ever. */
-function readGitea(lines: readonly string[], skip: Skip): Lookup {
+function readGitea(lines: readonly string[], skip: Skip): OwnersOfFile {
   const { RE2JS } = loadRe2();
   const rules = lines.flatMap((line, index) => {
     const [written, ...owners] = beforeComment(wordsOf(line)).map((word) => word.replace(/\\(.)/g, '$1'));

@@ -44,7 +44,7 @@ function callOf(name: string, document: Document, block: Block, overridden?: Mod
 }
 
 /** The place to report a call at: its `source` line. */
-export function placeOf(call: ModuleCall): { readonly file: string; readonly offset: number } {
+export function placeOfCall(call: ModuleCall): { readonly file: string; readonly offset: number } {
   const { document, block } = call.source ?? call;
   return { file: document.path, offset: call.source?.attribute.start ?? block.start };
 }

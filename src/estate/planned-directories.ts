@@ -2,7 +2,7 @@
 // nothing in its own files says so.
 import { directoryOf } from '../core/paths.js';
 import { entriesOf, mappingsIn, nodeAt, scalarAt, type DataNode } from '../formats/data.js';
-import { advance, ANYWHERE } from './automation/directories.js';
+import { changeDirectories, ANYWHERE } from './automation/directories.js';
 import { automationOf, type Automation } from './automation/index.js';
 import type { Command, Job } from './automation/model.js';
 import { untemplated } from './automation/variables.js';
@@ -90,7 +90,7 @@ export function plannedDirectoriesOf(estate: Estate, isModule: (directory: strin
   const patternsOf = ({ job, route, directories }: PlanStep): readonly string[] => {
     if (route.length === 0 || !directories.some((directory) => directory.startsWith(ANYWHERE))) return directories;
     const reached = [job.start ?? directoryOf(job.file.path), '.'].map((start) =>
-      route.reduce((from, step) => advance(from, automation.valuesOf(job, step), () => [ANYWHERE]), [start]),
+      route.reduce((from, step) => changeDirectories(from, automation.valuesOf(job, step), () => [ANYWHERE]), [start]),
     );
     return (
       reached.find((paths) => paths.some((path) => configured.has(path))) ?? [...directories, ...(reached[1] ?? [])]

@@ -50,7 +50,7 @@ export interface Connection {
   readonly onWait: (message: string) => void;
 }
 
-interface Dialect {
+interface ApiDialect {
   /** The API's address, without a slash at the end. */
   readonly root: string;
   /** What stands before the token in `Authorization`. */
@@ -85,7 +85,7 @@ export class Api {
 
   constructor(
     private readonly connection: Connection,
-    private readonly dialect: Dialect,
+    private readonly dialect: ApiDialect,
   ) {
     this.root = new URL(dialect.root);
   }

@@ -6,7 +6,7 @@ import { parseNative } from './native.js';
 import { expressionsIn } from './walk.js';
 
 /** A parsed file. An estate's `Document` is one. */
-export interface Source {
+export interface AlignedText {
   readonly text: string;
   readonly body: Body;
   readonly comments: readonly Range[];
@@ -24,7 +24,7 @@ type Column = readonly Splice[];
  * The splices, and those that line up again what they disturb. Lines that were not lined up before are left so.
  * The splices must not overlap.
  */
-export function keepAligned(source: Source, splices: readonly Splice[]): Splice[] {
+export function keepAligned(source: AlignedText, splices: readonly Splice[]): Splice[] {
   if (source.body.syntax === 'json' || splices.length === 0) return [...splices];
   const region = regionAround(source, splices);
   const before = source.text.slice(region.start, region.end);
@@ -42,7 +42,7 @@ export function keepAligned(source: Source, splices: readonly Splice[]): Splice[
 }
 
 /** The top-level block that holds every splice, so that many edits to one file do not each parse all of it. */
-function regionAround({ text, body }: Source, splices: readonly Splice[]): Range {
+function regionAround({ text, body }: AlignedText, splices: readonly Splice[]): Range {
   const block = body.blocks.find((each) => splices.every(({ start, end }) => each.start < start && end < each.end));
   const whole = { start: 0, end: text.length };
   if (!block) return whole;

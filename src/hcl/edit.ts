@@ -1,7 +1,7 @@
 // Changes to a body or an object as splices, in either syntax. Comments stay, and so does `tofu fmt`'s alignment.
 import { applySplices, inTextOrder, type Splice } from '../core/edit.js';
 import { indentationAt, lineEnd, lineEndingAt, lineStart, nextLineStart, type Range } from '../core/range.js';
-import { keepAligned, type Source } from './alignment.js';
+import { keepAligned, type AlignedText } from './alignment.js';
 import type { Attribute, Block, Body, Expression, ObjectExpression, ObjectItem } from './ast.js';
 import {
   isBlock,
@@ -18,7 +18,7 @@ import {
 } from './print.js';
 import { attributeOf, bodyOfObject, itemOf } from './query.js';
 
-export { keepAligned, type Source } from './alignment.js';
+export { keepAligned, type AlignedText as Source } from './alignment.js';
 export { Code, printItems, type NewBlock, type NewItem, type NewValue } from './print.js';
 
 export type BodyChange =
@@ -32,7 +32,11 @@ export type BodyChange =
  * Makes changes to the direct members of a file's body, a block's body or an object. Give all the changes to one
  * body in one call: the alignment and the commas of each depend on the others.
  */
-export function editBody(source: Source, target: Body | ObjectExpression, changes: readonly BodyChange[]): Splice[] {
+export function editBody(
+  source: AlignedText,
+  target: Body | ObjectExpression,
+  changes: readonly BodyChange[],
+): Splice[] {
   const { text } = source;
   const json = source.body.syntax === 'json' ? ('syntax' in target ? target : bodyOfObject(target)) : undefined;
   const removed = changes.flatMap((change) => ('remove' in change ? [change.remove] : []));
@@ -46,7 +50,7 @@ export function editBody(source: Source, target: Body | ObjectExpression, change
     } else if ('set' in change) {
       const member = 'syntax' in target ? attributeOf(target, change.set) : itemOf(target, change.set);
       if (!member) attributes.push({ name: change.set, value: change.value });
-      else if (json) splices.push(over(member.value, jsonText(text, json, jsonValue(change.value))));
+      else if (json) splices.push(over(member.value, indentedJson(text, json, jsonValue(change.value))));
       else splices.push(...replaceNative(text, member.value, change.value, change.comment));
     }
   }
@@ -73,7 +77,7 @@ function replaceNative(text: string, old: Expression, value: NewValue, comment: 
   return [splice, { start, end: start, text: gap === rest ? ` # ${comment}` : `# ${comment} ` }];
 }
 
-function containerOf(source: Source, target: Body | ObjectExpression): ItemContainer {
+function containerOf(source: AlignedText, target: Body | ObjectExpression): ItemContainer {
   const { start, end } = target;
   if (!('syntax' in target)) return { kind: 'object', start, end, attributes: target.items, blocks: [] };
   return { ...target, kind: target === source.body ? 'file' : 'block' };
@@ -125,7 +129,12 @@ function withSpareBlankLine(text: string, { start, end }: Range): Splice {
 }
 
 /** Attributes go after the last attribute that stays, and blocks after everything. */
-function addNative(source: Source, container: ItemContainer, removed: readonly Range[], added: Additions): Splice[] {
+function addNative(
+  source: AlignedText,
+  container: ItemContainer,
+  removed: readonly Range[],
+  added: Additions,
+): Splice[] {
   const { text } = source;
   const step = indentStepOf(text);
   const outer = indentationAt(text, container.start);
@@ -175,7 +184,7 @@ function addNative(source: Source, container: ItemContainer, removed: readonly R
 }
 
 /** The start of the next line that no comment runs into. */
-function lineAfter(source: Source, offset: number): number {
+function lineAfter(source: AlignedText, offset: number): number {
   const next = nextLineStart(source.text, offset);
   const comment = source.comments.find(({ start, end }) => offset <= start && start < next && next < end);
   return comment ? lineAfter(source, comment.end) : next;
@@ -223,7 +232,7 @@ function emptied(members: readonly JsonMember[], removed: readonly Range[]): Ran
 }
 
 /** JSON text for a place inside `body`: on one line if the body is. */
-export function jsonText(text: string, body: Body, value: Json): string {
+export function indentedJson(text: string, body: Body, value: Json): string {
   const { lead, step } = layoutOf(text, body);
   return JSON.stringify(value, undefined, step).replaceAll('\n', lead);
 }
@@ -258,7 +267,7 @@ function editJson(text: string, body: Body, removed: readonly Range[], added: re
 
   const { lead, close } = layoutOf(text, body);
   const members = Object.entries(jsonItems(own))
-    .map(([key, value]) => `${lead}${JSON.stringify(key)}: ${jsonText(text, body, value)}`)
+    .map(([key, value]) => `${lead}${JSON.stringify(key)}: ${indentedJson(text, body, value)}`)
     .join(',');
   const last = kept.at(-1);
   if (last) return [{ start: last.end, end: last.end, text: `,${members}` }, ...splices];

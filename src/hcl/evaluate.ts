@@ -26,7 +26,7 @@ import {
   asObject,
   asString,
   attempt,
-  entriesOf,
+  keysAndValuesOf,
   equal,
   fails,
   HclObject,
@@ -36,7 +36,7 @@ import {
   setOf,
   stop,
   TemplateString,
-  tooLarge,
+  valueTooLarge,
   UnknownValue,
   type HclValue,
   type StringPiece,
@@ -54,8 +54,8 @@ export interface EvaluationScope {
 }
 
 export const MAX_EVALUATION_STEPS = 500_000;
-const TOO_MANY_STEPS = tooLarge(`${MAX_EVALUATION_STEPS} steps`);
-const TOO_LONG = tooLarge(`${MAX_FILE_BYTES / 2 ** 20} MiB for a string`);
+const TOO_MANY_STEPS = valueTooLarge(`${MAX_EVALUATION_STEPS} steps`);
+const TOO_LONG = valueTooLarge(`${MAX_FILE_BYTES / 2 ** 20} MiB for a string`);
 
 export function evaluate(expression: Expression, scope: EvaluationScope): HclValue {
   if (--scope.budget.steps < 0) return TOO_MANY_STEPS;
@@ -225,7 +225,7 @@ export function withVariables(
 }
 
 function iterations({ collection, keyName, valueName }: ForClause, scope: EvaluationScope): EvaluationScope[] {
-  const entries = entriesOf(evaluate(collection, scope));
+  const entries = keysAndValuesOf(evaluate(collection, scope));
   if ((scope.budget.steps -= entries.length) < 0) stop(TOO_MANY_STEPS);
   return entries.map(([key, value]) =>
     withVariables(scope, new Map<string | undefined, HclValue>().set(keyName, key).set(valueName, value)),

@@ -20,11 +20,11 @@ export class UnknownValue {
   ) {}
 }
 
-export const tooLarge = (limit: string): UnknownValue =>
+export const valueTooLarge = (limit: string): UnknownValue =>
   new UnknownValue(`it is too large to evaluate, past the limit of ${limit}`);
 
 export const MAX_VALUES = 1_000_000;
-export const TOO_MANY_VALUES = tooLarge(`${MAX_VALUES} values`);
+export const TOO_MANY_VALUES = valueTooLarge(`${MAX_VALUES} values`);
 const TOO_LARGE = new UnknownValue('it is too large to evaluate');
 
 /** Where a piece of literal text was written. */
@@ -123,7 +123,7 @@ export function setOf(items: readonly HclValue[]): readonly HclValue[] {
   return distinct;
 }
 
-export function entriesOf(value: HclValue): [HclValue, HclValue][] {
+export function keysAndValuesOf(value: HclValue): [HclValue, HclValue][] {
   const collection = known(value);
   if (collection instanceof HclObject) return collection.pairs();
   const list = asList(collection);
@@ -182,7 +182,7 @@ export function fromData(data: unknown, left = { values: MAX_VALUES }, depth = 0
   if (left.values-- === 0) stop(TOO_MANY_VALUES);
   if (typeof data === 'string' || typeof data === 'number' || typeof data === 'boolean') return data;
   if (typeof data !== 'object' || data === null) return null;
-  if (depth === MAX_NESTING_DEPTH) stop(tooLarge(`${MAX_NESTING_DEPTH} levels of nesting`));
+  if (depth === MAX_NESTING_DEPTH) stop(valueTooLarge(`${MAX_NESTING_DEPTH} levels of nesting`));
   if (Array.isArray(data)) return data.map((item) => fromData(item, left, depth + 1));
   return new HclObject(Object.entries(data).map(([name, item]) => [name, fromData(item, left, depth + 1)]));
 }

@@ -64,7 +64,7 @@ export async function apiAddressOf(network: Network, host: string): Promise<Fact
   );
 }
 
-export type Query = Readonly<Record<string, string>>;
+export type HcpQuery = Readonly<Record<string, string>>;
 
 export class HcpApi {
   /** What the service calls itself, once it has answered. */
@@ -126,7 +126,7 @@ export class HcpApi {
     }
   }
 
-  urlOf(path: string, query: Query = {}): URL {
+  urlOf(path: string, query: HcpQuery = {}): URL {
     const url = new URL(path, this.base);
     url.search = new URLSearchParams(query).toString();
     return url;
@@ -141,7 +141,7 @@ export class HcpApi {
   }
 
   /** Every page. A 404 is unknown, since a list that the token may not read is not an empty one. */
-  async all<T>(what: string, path: string, schema: ZodType<T>, query: Query = {}): Promise<Fact<T[]>> {
+  async all<T>(what: string, path: string, schema: ZodType<T>, query: HcpQuery = {}): Promise<Fact<T[]>> {
     const items: T[] = [];
     for (let number = 1; ;) {
       const url = this.urlOf(path, { ...query, 'page[number]': String(number), 'page[size]': String(PAGE_SIZE) });

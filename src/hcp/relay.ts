@@ -21,9 +21,9 @@ const PASSED_DOWN = [
 const REFUSED =
   'tofu-migrate lets an engine only read from this service. The workspace does not exist, or the token may not read it, and it was not created.';
 
-type Answer = [status: number, headers: Record<string, string>, body: Buffer | string];
+type RelayReply = [status: number, headers: Record<string, string>, body: Buffer | string];
 
-function failure(status: number, detail: string): Answer {
+function failure(status: number, detail: string): RelayReply {
   const errors = [{ status: String(status), title: 'Stopped by tofu-migrate', detail }];
   return [status, { 'content-type': 'application/vnd.api+json' }, JSON.stringify({ errors })];
 }
@@ -61,7 +61,11 @@ export class ReadOnlyRelay {
   }
 }
 
-async function answer(network: Network, host: string, { method, url = '', headers }: IncomingMessage): Promise<Answer> {
+async function answer(
+  network: Network,
+  host: string,
+  { method, url = '', headers }: IncomingMessage,
+): Promise<RelayReply> {
   if (method !== 'GET') return failure(403, REFUSED);
   const service = REGISTRY_SERVICES.find((id) => url.startsWith(`/${id}/`));
   const base = await (service ? network.serviceUrl(host, service) : apiAddressOf(network, host));

@@ -30,7 +30,7 @@ export type RuleResult = Result['rules'][number];
 export type Shard = NonNullable<Result['shard']>;
 export type StatusResult = Result & { readonly progress: NonNullable<Result['progress']> };
 export type Totals = StatusResult['progress']['total'];
-export type History = NonNullable<StatusResult['progress']['history']>[number];
+export type HistoryResult = NonNullable<StatusResult['progress']['history']>[number];
 export type InEstate = Pick<WorkspaceResult, 'estate'>;
 
 export function emptyResult(command: string, { target, targetOrigin }: Settings): Result {

@@ -4,7 +4,7 @@ import type { Result } from '../plan/result-schema.js';
 import { paint, wrap, type TextStyle } from './layout.js';
 import { printable } from './printable.js';
 
-export interface Check {
+export interface DoctorCheck {
   readonly section: 'programs' | 'configuration' | 'providers' | 'credentials' | 'runs' | 'stores';
   readonly subject: string;
   /** A `problem` will stop a migration, and makes `doctor` exit 1. */
@@ -16,8 +16,8 @@ export interface Check {
 }
 
 export function checksIn(
-  section: Check['section'],
-): (status: Check['status'], subject: string, message: string, snippet?: string) => Check {
+  section: DoctorCheck['section'],
+): (status: DoctorCheck['status'], subject: string, message: string, snippet?: string) => DoctorCheck {
   return (status, subject, message, snippet) => ({ section, subject, status, message, snippet });
 }
 
@@ -26,11 +26,11 @@ export type WriteProbe = NonNullable<Result['writeProbes']>[number];
 const CHECKSUM_ADVICE =
   'If the store refuses checksums, set skip_s3_checksum = true, as "migrate --accept s3-checksum" does, and probe again.';
 
-export function probeCheck(probe: WriteProbe): Check {
+export function probeCheck(probe: WriteProbe): DoctorCheck {
   const { backend, workspaces, result, scratch = '', locks, step, reason, detail, left } = probe;
   const unlocked = locks ? '' : ' The backend is not set to lock.';
   const failed = step === 'init' ? 'open' : (step ?? '');
-  const verdicts: Record<WriteProbe['result'], [Check['status'], string]> = {
+  const verdicts: Record<WriteProbe['result'], [DoctorCheck['status'], string]> = {
     passed: ['ok', `tofu wrote, ${locks ? 'locked, ' : ''}read and removed ${scratch}.${unlocked}`],
     planned: ['note', `tofu would write, ${locks ? 'lock, ' : ''}read and remove ${scratch}.${unlocked}`],
     failed: ['problem', `tofu could not ${failed} ${scratch}.`],
@@ -51,7 +51,7 @@ export function probeCheck(probe: WriteProbe): Check {
   return { section: 'stores', subject, status, message: sentences.filter(Boolean).join(' '), snippet: detail };
 }
 
-const TITLES: Record<Check['section'], string> = {
+const TITLES: Record<DoctorCheck['section'], string> = {
   programs: 'Programs',
   configuration: 'CLI configuration',
   providers: 'Registries and mirrors',
@@ -62,7 +62,7 @@ const TITLES: Record<Check['section'], string> = {
 const TONES = { ok: 'good', note: 'quiet', warning: 'caution', problem: 'bad' } as const;
 const INDENT = ' '.repeat('  warning  '.length);
 
-function linesOf({ subject, status, message, snippet }: Check, style: TextStyle): string[] {
+function linesOf({ subject, status, message, snippet }: DoctorCheck, style: TextStyle): string[] {
   const [first = '', ...rest] = wrap(`${subject}: ${message}`, style.width, INDENT);
   return [
     `  ${paint(status.padEnd(INDENT.length - 2), TONES[status], style)}${first.trimStart()}`,
@@ -71,13 +71,13 @@ function linesOf({ subject, status, message, snippet }: Check, style: TextStyle)
   ];
 }
 
-export function renderChecks(checks: readonly Check[], style: TextStyle): string {
+export function renderChecks(checks: readonly DoctorCheck[], style: TextStyle): string {
   const sections = [...groupBy(checks, ({ section }) => section)].flatMap(([section, members]) => [
     paint(TITLES[section], 'strong', style),
     ...members.flatMap((check) => linesOf(check, style)),
     '',
   ]);
-  const total = (wanted: Check['status']): string =>
+  const total = (wanted: DoctorCheck['status']): string =>
     count(checks.filter(({ status }) => status === wanted).length, wanted);
   return [...sections, paint(`${total('problem')}, ${total('warning')}.`, 'strong', style), ''].join('\n');
 }

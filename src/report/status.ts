@@ -1,8 +1,19 @@
 // What the status report says, and its text and Markdown. html/status-page.ts adds figures to the same sections.
 import { compareText, groupBy, groupsOf, sortedUnique } from '../core/collections.js';
 import { count, listOf } from '../core/prose.js';
-import type { DeploymentResult, History, StatusResult, Totals, WorkspaceResult } from '../plan/result.js';
-import { firstOf, paragraph, textOfCell, type Cell, type Report, type ReportBlock, type Section, type Sentence, type Table, type Tone } from './document.js';
+import type { DeploymentResult, HistoryResult, StatusResult, Totals, WorkspaceResult } from '../plan/result.js';
+import {
+  firstOf,
+  paragraph,
+  textOfCell,
+  type Cell,
+  type Report,
+  type ReportBlock,
+  type Section,
+  type Sentence,
+  type Table,
+  type Tone,
+} from './document.js';
 import { fleetSection } from './fleet.js';
 import { groupFindings } from './groups.js';
 import { joined, paint, prose, type TextStyle } from './layout.js';
@@ -12,11 +23,15 @@ import { tableOf } from './tables.js';
 import { blocksLines } from './text.js';
 import { targetsOf } from './verdict.js';
 
-type Engine = NonNullable<WorkspaceResult['engine']>;
+type EngineOfResult = NonNullable<WorkspaceResult['engine']>;
 type Group = StatusResult['progress']['waves'][number];
 
-export const ENGINE_NAMES: Record<Engine, string> = { opentofu: 'OpenTofu', mixed: 'mixed', terraform: 'Terraform' };
-const ENGINE_TONES: Record<Engine, Tone> = { opentofu: 'good', mixed: 'bad', terraform: 'quiet' };
+export const ENGINE_NAMES: Record<EngineOfResult, string> = {
+  opentofu: 'OpenTofu',
+  mixed: 'mixed',
+  terraform: 'Terraform',
+};
+const ENGINE_TONES: Record<EngineOfResult, Tone> = { opentofu: 'good', mixed: 'bad', terraform: 'quiet' };
 
 /** With these, the text for 1,000 workspaces fits two screens. */
 const MOST = { groups: 6, trouble: 3, workspaces: 15, commands: 5 };
@@ -203,14 +218,14 @@ export function dayOf(time: string | number): string {
   return new Date(time).toISOString().slice(0, 'YYYY-MM-DD'.length);
 }
 
-export type Moment = Omit<History['commits'][number], 'commit'>;
+export type Moment = Omit<HistoryResult['commits'][number], 'commit'>;
 
 /**
  * The totals of all estates at each sampled commit that changed them, and at the last. Of the time before the first
  * workspace moved, only the last moment is kept.
  */
-export function timelineOf(histories: readonly History[]): Moment[] {
-  const latest = new Map<History, Moment>();
+export function timelineOf(histories: readonly HistoryResult[]): Moment[] {
+  const latest = new Map<HistoryResult, Moment>();
   const keys = ['workspaces', 'opentofu', 'mixed', 'terraform', 'encrypted'] as const;
   const moments = histories
     .flatMap((history) => history.commits.map((sample) => ({ history, sample })))

@@ -12,12 +12,12 @@ import { pathIn, workspacesOf } from './names.js';
 import { savedWavesVerdict } from './waves.js';
 import { isSetBack, requestsVerdict } from './pull-requests.js';
 
-type Status = WorkspaceResult['status'];
+type ResultStatus = WorkspaceResult['status'];
 
 /** The most urgent first. */
-export const STATUSES: readonly Status[] = ['failed', 'blocked', 'ready', 'migrated', 'skipped'];
+export const STATUSES: readonly ResultStatus[] = ['failed', 'blocked', 'ready', 'migrated', 'skipped'];
 
-export const STATUS_TONES: Record<Status, Tone> = {
+export const STATUS_TONES: Record<ResultStatus, Tone> = {
   ready: 'good',
   migrated: 'good',
   blocked: 'bad',
@@ -37,7 +37,7 @@ export function isMigration({ command }: Result): boolean {
   return ['scan', 'migrate', 'batch'].includes(command);
 }
 
-export function tally({ workspaces }: Result): Record<Status, number> {
+export function tally({ workspaces }: Result): Record<ResultStatus, number> {
   const counts = { ready: 0, migrated: 0, blocked: 0, failed: 0, skipped: 0 };
   for (const { status } of workspaces) counts[status]++;
   return counts;
@@ -103,7 +103,7 @@ function migrationVerdict(result: Result): Sentence {
   const [moving, total] = [result.applied ? migrated : ready + migrated, ready + migrated + blocked + failed + waiting];
   const unproven = unprovenIn(result);
   const be = (amount: number): string => (amount === 1 ? 'is' : 'are');
-  const movedWith = (...statuses: Status[]): number =>
+  const movedWith = (...statuses: ResultStatus[]): number =>
     result.workspaces.filter(({ engine, status }) => engine === 'opentofu' && statuses.includes(status)).length;
   const [moved, relapsed] = [movedWith('ready', 'migrated'), movedWith('blocked')];
   const since = relapsed === 0 ? '' : relapsed === blocked ? ' after moving' : ` (${relapsed} after moving)`;

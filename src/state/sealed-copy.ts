@@ -13,7 +13,7 @@ import { engineMessage } from '../engine/engine-message.js';
 import { cleanEnvironment } from '../engine/programs.js';
 import { pullOutline } from '../engine/pulled-state.js';
 import { createScratch, removeScratch } from '../engine/runner.js';
-import { outlineOf, type StateOutline } from '../engine/state-outline.js';
+import { stateOutlineOf, type StateOutline } from '../engine/state-outline.js';
 import { runSubprocess, type ProcessResult } from '../engine/subprocess.js';
 import { deliveredEnvironment, readingEnvironment, type KeyProviderValues } from './key-environment.js';
 import { fingerprintOf } from './probe.js';
@@ -41,11 +41,15 @@ function underKey({ type, name }: KeyProviderValues, overPlaintext = false): obj
   return { method: { ...method, unencrypted: { scratch: {} } }, state: { ...state, fallback } };
 }
 
-type Run = (args: readonly string[], options?: RunOptions) => Promise<ProcessResult>;
+type RunEngine = (args: readonly string[], options?: RunOptions) => Promise<ProcessResult>;
 
-async function inEmptyModule<T>(seal: Seal, parent: string, use: (file: string, run: Run) => Promise<T>): Promise<T> {
+async function inEmptyModule<T>(
+  seal: Seal,
+  parent: string,
+  use: (file: string, run: RunEngine) => Promise<T>,
+): Promise<T> {
   const cwd = fs.mkdtempSync(join(parent, 'sealing-'));
-  const run: Run = (args, { env: keys, input, onOutput } = {}) => {
+  const run: RunEngine = (args, { env: keys, input, onOutput } = {}) => {
     const env = { ...cleanEnvironment(seal.env), ...keys };
     const signal = AbortSignal.timeout(seal.timeoutMilliseconds ?? TIMEOUT_MILLISECONDS);
     return runSubprocess({ program: seal.tofu, args, cwd, env, input, onOutput, signal, neverKill: false });
@@ -59,7 +63,7 @@ async function inEmptyModule<T>(seal: Seal, parent: string, use: (file: string, 
   }
 }
 
-async function push(seal: Seal, file: string, run: Run, { chunks }: StateText): Promise<Fact<DataKey['meta']>> {
+async function push(seal: Seal, file: string, run: RunEngine, { chunks }: StateText): Promise<Fact<DataKey['meta']>> {
   const configuration = underKey(seal.key, fs.existsSync(file));
   const env = deliveredEnvironment([{ ...seal.key, declared: false }], seal.iterations, configuration);
   const ran = await run(['state', 'push', '-'], { env, input: chunks });
@@ -68,7 +72,7 @@ async function push(seal: Seal, file: string, run: Run, { chunks }: StateText): 
   return envelope ? found(envelope.meta) : unknown('The engine wrote no ciphertext.');
 }
 
-function pull(seal: Seal, run: Run): Promise<Fact<StateOutline>> {
+function pull(seal: Seal, run: RunEngine): Promise<Fact<StateOutline>> {
   return pullOutline({ engine: 'tofu', run }, readingEnvironment([seal.key], underKey(seal.key)));
 }
 
@@ -153,7 +157,7 @@ export async function writeSealedCopy(seal: Seal, path: string, state: StateText
       if (pushed.kind !== 'found') return pushed;
       fs.chmodSync(file, 0o600);
       fs.appendFileSync(file, '', { flush: true });
-      const [read, given] = [await pull(seal, run), outlineOf(state.chunks)];
+      const [read, given] = [await pull(seal, run), stateOutlineOf(state.chunks)];
       if (read.kind !== 'found') return unknown(`What was written does not open.\n${read.reason}`);
       isSame = given !== undefined && fingerprintOf(read.value) === fingerprintOf(given);
     }

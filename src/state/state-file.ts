@@ -3,7 +3,7 @@ import { createCipheriv, createDecipheriv, randomBytes, type CipherGCMTypes } fr
 import fs from 'node:fs';
 import { parseJsonAs } from '../core/json.js';
 import { lazySchema } from '../core/lazy.js';
-import { outlineOf } from '../engine/state-outline.js';
+import { stateOutlineOf } from '../engine/state-outline.js';
 
 /** Whole groups of base64, both before and after encoding. */
 const CHUNK_BYTES = 12 * 5000;
@@ -74,7 +74,7 @@ export function isTruncated(path: string): boolean {
   if (!first) return true;
   if (first.toString('latin1', 0, 1) !== '{') return false;
   const envelope = envelopeOf(path);
-  if (!envelope) return outlineOf(chunksOf(path)) === undefined;
+  if (!envelope) return stateOutlineOf(chunksOf(path)) === undefined;
   const [last = ''] = chunksOf(path, Math.max(envelope.dataOffset, fs.statSync(path).size - CHUNK_BYTES));
   return !last.toString().trimEnd().endsWith('}');
 }

@@ -9,7 +9,7 @@ import { ARRIVED, supports } from '../core/releases.js';
 import { guardDirectoryOf, guardPathIn, guardsIn } from '../estate/guards.js';
 import { outputSourcesOf } from '../estate/terragrunt/graph.js';
 import type { Workspace } from '../estate/workspace.js';
-import { hasTerraformLock } from './compat/rules/files.js';
+import { locksTerraformRegistry } from './compat/rules/files.js';
 import type { Step, StepContext } from './step.js';
 import { engineOf } from './terragrunt/binary.js';
 
@@ -116,7 +116,7 @@ function obstacleTo(
   const isLeftOnTerraform = (workspace: Workspace): boolean => {
     const unit = estate.unitAt(workspace.path);
     if (unit && !steps.includes('terragrunt') && engineOf(unit) === 'terraform') return true;
-    return !steps.includes('locks') && hasTerraformLock(estate.tree, workspace);
+    return !steps.includes('locks') && locksTerraformRegistry(estate.tree, workspace);
   };
   return workspaces.some(isLeftOnTerraform) ? 'the selected steps leave this workspace on Terraform' : undefined;
 }

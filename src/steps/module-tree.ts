@@ -13,7 +13,7 @@ import {
   installedModulesOf,
   type ModuleRecord,
 } from '../estate/installed-modules.js';
-import { callsOf, placeOf, testCallsOf, type ModuleCall } from '../estate/module-calls.js';
+import { callsOf, placeOfCall, testCallsOf, type ModuleCall } from '../estate/module-calls.js';
 import type { Module } from '../estate/module.js';
 import { withUnitFiles } from '../estate/terragrunt/working-directory.js';
 import type { Workspace } from '../estate/workspace.js';
@@ -22,7 +22,7 @@ import { parseLocation, type Location } from '../registry/modules/location.js';
 import { describeMissing, type Tree } from '../tree/tree.js';
 import {
   constraintOf,
-  exactVersion,
+  pinnedVersionIn,
   gitSourceOf,
   installerAdmits,
   isSameModule,
@@ -148,7 +148,7 @@ function localDirectory(tree: Tree, caller: Module, path: string): string {
 }
 
 /** Where to report what a chain reaches: the last `source` line on the way that stands in the estate's own files. */
-export function entryOf(
+export function callSiteOf(
   { estate }: StepContext,
   workspace: Workspace,
   chain: readonly ModuleCall[],
@@ -156,7 +156,7 @@ export function entryOf(
   const source = estate.unitAt(workspace.path)?.source;
   const last = chain.find(({ target }) => target?.kind !== 'local') ?? chain.at(-1);
   const call = source && valueOf(source.value)?.kind !== 'local' ? undefined : last;
-  if (call) return placeOf(call);
+  if (call) return placeOfCall(call);
   return source ? { file: source.document.path, offset: source.attribute.start } : { file: workspace.path };
 }
 
@@ -215,7 +215,7 @@ function fromRegistry(context: StepContext, remote: RemoteCall, source: Registry
   const host = source.address.host ?? OPENTOFU_REGISTRY;
   const installation = installationFor(remote.call, remote.record);
   const kept = remote.installState === 'kept' && remote.pinned === undefined && installation?.host === host;
-  const known = remote.pinned ?? (kept ? installation.version : exactVersion(constraint.value));
+  const known = remote.pinned ?? (kept ? installation.version : pinnedVersionIn(constraint.value));
   const picked = known === undefined ? newestAt(context, host, source.address, constraint.value) : found(known);
   // Where the registry cannot say what tofu would pick, assume the installed version.
   const version = picked.kind !== 'found' && picked !== PENDING && installation ? found(installation.version) : picked;
@@ -260,7 +260,7 @@ export function remoteRootOf(context: StepContext, workspace: Workspace): Fact<M
   let module: Fact<Module> = unknown('its source names no exact version');
   if (source.kind === 'remote') module = remoteModuleOf(context, source.written);
   else {
-    const version = exactVersion(source.version ?? '');
+    const version = pinnedVersionIn(source.version ?? '');
     if (version !== undefined) module = fetchedModule(context, locationOf(context, source, version));
     else if (source.hasVersionAttribute) {
       const newest = newestAt(context, source.address.host ?? OPENTOFU_REGISTRY, source.address, source.version ?? '');

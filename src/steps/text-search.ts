@@ -11,7 +11,7 @@ export interface TextMatch extends Range {
   readonly text: string;
 }
 
-const RUNS_NOTHING =
+const NOT_SEARCHED =
   /\.(md|mdx|rst|adoc|txt|png|jpe?g|gif|svg|pdf|zip|gz|tfstate)$|(^|\/)(\.\w*ignore|\.gitattributes|CODEOWNERS)$/i;
 
 /** Names the scripts and settings that the search cannot read. In a migration, the pipelines step does this. */
@@ -23,7 +23,7 @@ export const unsearchedFiles: Step = {
 
 /** The matches of a global pattern outside prose and comment lines. A file that symlinks share counts once. */
 export function searchEstate(tree: Tree, pattern: RegExp): TextMatch[] {
-  const files = new Set(tree.files.filter((path) => !RUNS_NOTHING.test(path)).map((path) => tree.realPath(path)));
+  const files = new Set(tree.files.filter((path) => !NOT_SEARCHED.test(path)).map((path) => tree.realPath(path)));
   return [...files].flatMap((file) => {
     const text = valueOf(tree.read(file))?.text ?? '';
     return [...text.matchAll(pattern)]

@@ -15,16 +15,16 @@ import { directoryOf, nameOf } from '../core/paths.js';
 import { printableLine } from '../report/printable.js';
 import { Cancelled } from './prompts.js';
 
-interface Row {
+interface PickerRow {
   readonly label: string;
   readonly indent: string;
   readonly paths: readonly string[];
 }
 
-function rowsOf(paths: readonly string[], search: string): Row[] {
+function rowsOf(paths: readonly string[], search: string): PickerRow[] {
   const shown = paths.filter((path) => path.toLowerCase().includes(search.toLowerCase()));
   if (shown.length === 0) return [];
-  const groups = [...groupBy(shown, directoryOf)].flatMap(([directory, members]): Row[] => {
+  const groups = [...groupBy(shown, directoryOf)].flatMap(([directory, members]): PickerRow[] => {
     if (directory === '.' || members.length === 1)
       return members.map((path) => ({ label: path, indent: '  ', paths: [path] }));
     const header = { label: `${directory}/ (${members.length})`, indent: '  ', paths: members };

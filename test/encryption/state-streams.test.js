@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { ifApplied, pullStored } from '#src/engine/pulled-state.js';
-import { outlineOf } from '#src/engine/state-outline.js';
+import { stateOutlineOf } from '#src/engine/state-outline.js';
 import { droppedFields } from '#src/state/dropped-fields.js';
 import { fingerprintOf, withNextSerial } from '#src/state/probe.js';
 import { unseal, writeSealedCopy } from '#src/state/sealed-copy.js';
@@ -27,7 +27,7 @@ function stateWith(instance, resource) {
   return JSON.stringify({ version: 4, serial: 3, lineage: 'a', outputs: {}, resources, check_results: null });
 }
 
-const printOf = (text, size) => fingerprintOf(outlineOf(piecesOf(text, size)));
+const printOf = (text, size) => fingerprintOf(stateOutlineOf(piecesOf(text, size)));
 
 describe('comparing states', () => {
   const text = (serial, checks, value) =>
@@ -60,8 +60,8 @@ describe('comparing states', () => {
 
   it('takes nothing but one whole object for a state', () => {
     for (const broken of [stateWith().slice(0, -1), `${stateWith()}x`, `${stateWith()}{}`, '{"a":}', '[]', ''])
-      assert.equal(outlineOf(piecesOf(broken)), undefined, broken);
-    assert.equal(outlineOf([Buffer.from('{"lineage":"a","comment":"caf\xe9"}', 'latin1')]).lineage, 'a');
+      assert.equal(stateOutlineOf(piecesOf(broken)), undefined, broken);
+    assert.equal(stateOutlineOf([Buffer.from('{"lineage":"a","comment":"caf\xe9"}', 'latin1')]).lineage, 'a');
   });
 
   it('raises the serial and changes nothing else', () => {
@@ -85,7 +85,7 @@ describe('comparing states', () => {
   it('counts a field as dropped only when it says something', async () => {
     const stored = stateWith({ identity_schema_version: 0, identity: { encrypted_data: 'an attribute' } });
     const sandbox = await Sandbox.create({ stored });
-    assert.deepEqual(droppedFields(sandbox.path('stored'), outlineOf(piecesOf(stateWith()))), ['identity']);
+    assert.deepEqual(droppedFields(sandbox.path('stored'), stateOutlineOf(piecesOf(stateWith()))), ['identity']);
   });
 });
 

@@ -19,7 +19,7 @@ import { notice, noticeOnce } from '../../ui/terminal.js';
 import {
   orderOf,
   planMigration,
-  refuseConflicts,
+  refuseWaveConflicts,
   refuseIfStale,
   settleInterrupted,
   withFacts,
@@ -159,7 +159,7 @@ async function decide(
   const { shard, fromShards } = options;
   const whole = await planMigration(opened, facts);
   const order = orderOf(whole);
-  refuseConflicts(order);
+  refuseWaveConflicts(order);
   pointOutUnusedSettings(opened);
   const wave = options.wave === undefined ? undefined : chosenWave(order, options.wave, position !== undefined);
   const verify = fromShards ? await verifiedByShards(fromShards, { opened, whole, wave }) : options.verify;

@@ -8,7 +8,7 @@ import { inEstate, resultOf, type Result } from '../../plan/result.js';
 import { constraintsOf } from '../../plan/wave-constraints.js';
 import { proposeWaves } from '../../plan/wave-proposal.js';
 import { inventoryOf } from '../deployments/inventory.js';
-import { describePlan, orderOf, refuseConflicts, scanEstate } from '../migration.js';
+import { describePlan, orderOf, refuseWaveConflicts, scanEstate } from '../migration.js';
 import { estateNameOf, openEstate, selectionOf, type Invocation } from '../open-estate.js';
 import type { PlanWithResult } from '../prepare-migration.js';
 import type { Choices } from '../settings.js';
@@ -35,7 +35,7 @@ export function proposalFor(plan: Plan): { waves: DeclaredWave[]; result: Result
   });
   const proposed = { ...plan, settings: { ...settings, waves } };
   const order = orderOf(proposed);
-  refuseConflicts(order);
+  refuseWaveConflicts(order);
   const savedWaves = waves.map(({ name, include }, at) => ({
     name,
     added: include.slice(settings.waves[at]?.include.length ?? 0),

@@ -7,7 +7,7 @@ import { askGit } from '../../engine/git-checkout.js';
 import { filesOfCommit } from '../../engine/commit-files.js';
 import { lockFileOf, type Workspace } from '../../estate/workspace.js';
 import { engineOfLock, enginesOf } from '../../plan/engines.js';
-import { readLock, type Lock } from '../../steps/locks/lock-file.js';
+import { readLock, type ParsedLock } from '../../steps/locks/lock-file.js';
 import { underTofu } from '../../steps/locks/versions.js';
 import { Snapshot } from '../../tree/snapshot.js';
 import type { Tree } from '../../tree/tree.js';
@@ -97,7 +97,7 @@ export async function findBackOnTerraform(gate: Gate, base: Base): Promise<Findi
   });
 }
 
-function driftBetween(before: Lock | undefined, after: Lock | undefined): string[] {
+function driftBetween(before: ParsedLock | undefined, after: ParsedLock | undefined): string[] {
   const versions = new Map(
     before?.entries.map(({ provider, version }) => [formatProvider(underTofu(provider)), version]),
   );

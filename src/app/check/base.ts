@@ -86,13 +86,13 @@ async function estateAt(opened: OpenedEstate, commit: string): Promise<Pick<Open
   }
 }
 
-interface Contents {
+interface WorkspaceLines {
   readonly workspace: Workspace;
   readonly lines: ReadonlySet<string>;
 }
 
 /** The lines of their own configuration. Locks and `.tofu` files are left out: those are what may have changed. */
-function contentsOf({ tree }: Estate, workspaces: readonly Workspace[]): Contents[] {
+function contentsOf({ tree }: Estate, workspaces: readonly Workspace[]): WorkspaceLines[] {
   return workspaces.map((workspace) => {
     const lines = tree
       .filesIn(workspace.path)
@@ -103,7 +103,7 @@ function contentsOf({ tree }: Estate, workspaces: readonly Workspace[]): Content
 }
 
 /** As for git, half of the lines make a rename. git itself is no help, since it does not see files before they are added. */
-function renamesAmong(gone: readonly Contents[], appeared: readonly Contents[]): Map<string, Workspace> {
+function renamesAmong(gone: readonly WorkspaceLines[], appeared: readonly WorkspaceLines[]): Map<string, Workspace> {
   const pairs = appeared.flatMap((to) =>
     gone.flatMap((from) => {
       let common = 0;

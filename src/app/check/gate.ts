@@ -17,13 +17,13 @@ export interface Gate extends OpenedEstate {
   hasMoved(path: string): boolean;
 }
 
-export interface Place {
+export interface FilePosition {
   readonly file: string;
   readonly offset: number;
 }
 
 /** Where a finding about a whole workspace goes: its unit's file, its backend block, or its first file. */
-export function placeOfWorkspace(estate: Estate, { path }: Workspace): Place {
+export function placeOfWorkspace(estate: Estate, { path }: Workspace): FilePosition {
   const unit = estate.unitAt(path);
   if (unit) return { file: unit.file, offset: 0 };
   const backend = backendOf(estate.moduleAt(path, 'tofu'));
@@ -32,7 +32,7 @@ export function placeOfWorkspace(estate: Estate, { path }: Workspace): Place {
   return { file: first === undefined ? path : childOf(path, first), offset: 0 };
 }
 
-export function placeOfLine({ tree }: Estate, file: string, line: number | null): Place {
+export function placeOfLine({ tree }: Estate, file: string, line: number | null): FilePosition {
   const above = (valueOf(tree.read(file))?.text ?? '').split('\n', (line ?? 1) - 1);
   return { file, offset: above.reduce((offset, { length }) => offset + length + 1, 0) };
 }

@@ -6,7 +6,14 @@ import type { Finding, Rule } from '../../core/finding.js';
 import { count, listOf } from '../../core/prose.js';
 import { supports } from '../../core/releases.js';
 import { h1Of, lockUnchecked, type HashedProvider } from '../../steps/locks/hashes.js';
-import { isH1, lockFilesOf, readLock, type Lock, type LockEntry, type LockFile } from '../../steps/locks/lock-file.js';
+import {
+  isH1,
+  lockFilesOf,
+  readLock,
+  type ParsedLock,
+  type LockEntry,
+  type LockFile,
+} from '../../steps/locks/lock-file.js';
 import { hashForPlatforms, requestedPlatforms } from '../../steps/locks/platforms.js';
 import { chooseVersions, keepsItsHost, lockIgnored, lockMissing, TERRAFORM_ENTRIES } from '../../steps/locks/relock.js';
 import { providerUnavailable, type PinnedProvider } from '../../steps/locks/versions.js';
@@ -33,7 +40,7 @@ export function lockCoverageStep(base: Base | undefined): Step {
   };
 }
 
-function lockAtBase({ workspaces }: LockFile, base: Base | undefined): Lock | undefined {
+function lockAtBase({ workspaces }: LockFile, base: Base | undefined): ParsedLock | undefined {
   const [earlier] = workspaces.flatMap(({ path }) => base?.earlier.get(path) ?? []);
   const lock = base && earlier && valueOf(readLock(base.estate.tree, earlier));
   return lock?.writtenByTofu ? lock : undefined;

@@ -10,7 +10,7 @@ import { mergeThreeWay } from '../../tree/merge.js';
 import { commitBeforeMove, contentIn, historyInGit } from '../rollback/history.js';
 import { estateIn } from '../rollback/replan.js';
 import { planTakeBack } from '../rollback/take-back.js';
-import { isLockFile, textOf } from '../rollback/undo-file.js';
+import { isLockFile, latin1Of } from '../rollback/undo-file.js';
 import type { Base } from './base.js';
 import type { Gate } from './gate.js';
 
@@ -59,7 +59,7 @@ function isMade({ file, before, after }: FileChange, now: Content | undefined, m
   if (!now || isLockFile(file)) return true;
   if (!after) return false;
   const linesOf = (content: Content | undefined): string =>
-    textOf(content)
+    latin1Of(content)
       .split(/\r?\n/)
       .filter((line) => line.trim() !== '' && !(mayPin && TERRAFORM_BINARY.test(line)))
       .map((line) => `${line}\n`)

@@ -7,7 +7,7 @@ import type { InstallationMethod } from '../../registry/cli-config/installation.
 import { setting } from '../../core/environment.js';
 import { impliedMirrors, namedConfigFile } from '../../registry/cli-config/locations.js';
 import { redactProxy, redactUrl } from '../../http/redact.js';
-import { checksIn, type Check } from '../../report/doctor.js';
+import { checksIn, type DoctorCheck } from '../../report/doctor.js';
 
 const TRUST_VARIABLES = ['SSL_CERT_FILE', 'SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'];
 
@@ -18,7 +18,7 @@ function describeMethod({ kind, location }: InstallationMethod): string {
   return `${kind} ${kind === 'network_mirror' ? redactUrl(location) : location}`;
 }
 
-function fileChecks({ files, missingFile }: CliConfig, env: NodeJS.ProcessEnv): Check[] {
+function fileChecks({ files, missingFile }: CliConfig, env: NodeJS.ProcessEnv): DoctorCheck[] {
   if (missingFile)
     return [
       check(
@@ -34,7 +34,7 @@ function fileChecks({ files, missingFile }: CliConfig, env: NodeJS.ProcessEnv): 
   return files.map(({ path }) => check('ok', path, `In effect, because ${why}.`));
 }
 
-export function configurationChecks(config: CliConfig, env: NodeJS.ProcessEnv): Check[] {
+export function configurationChecks(config: CliConfig, env: NodeJS.ProcessEnv): DoctorCheck[] {
   const { hosts, installation } = config;
   const methods = installation?.methods.map(describeMethod) ?? [...impliedMirrors(env), "each provider's own registry"];
   const proxy = setting(env, 'HTTPS_PROXY', 'https_proxy');

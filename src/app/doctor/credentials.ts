@@ -7,7 +7,7 @@ import { homeOf } from '../../core/environment.js';
 import { listOf } from '../../core/prose.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { CliConfig } from '../../registry/cli-config/config.js';
-import { checksIn, type Check } from '../../report/doctor.js';
+import { checksIn, type DoctorCheck } from '../../report/doctor.js';
 
 interface Service {
   readonly name: string;
@@ -38,7 +38,7 @@ export function credentialChecks(
   config: CliConfig | undefined,
   env: NodeJS.ProcessEnv,
   workspaces: readonly Workspace[],
-): Check[] {
+): DoctorCheck[] {
   const backends = new Set(workspaces.flatMap(({ backend }) => backend ?? []));
   const services = SERVICES.flatMap(({ name, backend, variables, files = [] }) => {
     const present = [

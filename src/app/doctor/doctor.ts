@@ -7,7 +7,7 @@ import { count } from '../../core/prose.js';
 import { abandonedScratch } from '../../engine/runner.js';
 import { readCliConfig, type CliConfig } from '../../registry/cli-config/config.js';
 import { openNetwork } from '../../registry/network.js';
-import { checksIn, type Check } from '../../report/doctor.js';
+import { checksIn, type DoctorCheck } from '../../report/doctor.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import { readBatchRecord } from '../batch/record.js';
 import type { OpenedEstate } from '../open-estate.js';
@@ -20,7 +20,7 @@ import { providerSourceChecks } from './provider-sources.js';
 
 const check = checksIn('runs');
 
-function runChecks(root: string): Check[] {
+function runChecks(root: string): DoctorCheck[] {
   const live = otherRuns(root).map(({ owner, file }) =>
     check('warning', owner, `It is changing this estate now. If it is gone, delete ${file}.`),
   );
@@ -66,10 +66,10 @@ function runChecks(root: string): Check[] {
 
 /** What would stop another command is, here, one more thing to report. */
 async function orProblem(
-  section: Check['section'],
+  section: DoctorCheck['section'],
   subject: string,
-  look: () => Check[] | Promise<Check[]>,
-): Promise<Check[]> {
+  look: () => DoctorCheck[] | Promise<DoctorCheck[]>,
+): Promise<DoctorCheck[]> {
   try {
     return await look();
   } catch (error) {
@@ -78,7 +78,7 @@ async function orProblem(
   }
 }
 
-export async function diagnose(opened: OpenedEstate, progress: Progress): Promise<Check[]> {
+export async function diagnose(opened: OpenedEstate, progress: Progress): Promise<DoctorCheck[]> {
   const { estate, settings, snapshot, invocation } = opened;
   const { env } = invocation;
   const network = await openNetwork({ root: snapshot.root, env, offline: settings.offline, progress });

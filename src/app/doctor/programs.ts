@@ -6,7 +6,7 @@ import { count, listOf } from '../../core/prose.js';
 import { CONFIG_FILE, type Programs } from '../../core/settings.js';
 import { installationsOf, installedVersion } from '../../engine/programs.js';
 import { terragruntVersionOf } from '../../estate/terragrunt/version.js';
-import { checksIn, type Check } from '../../report/doctor.js';
+import { checksIn, type DoctorCheck } from '../../report/doctor.js';
 import type { OpenedEstate } from '../open-estate.js';
 
 const VERSION_MANAGER = /[/\\]\.?(tfenv|tofuenv|tgenv|tenv|asdf|mise|aquaproj-aqua)([/\\]|$)/;
@@ -19,7 +19,7 @@ const TARGET_ORIGINS = {
 
 const check = checksIn('programs');
 
-function whenMissing(name: keyof Programs, hasUnits: boolean): Pick<Check, 'status' | 'message'> {
+function whenMissing(name: keyof Programs, hasUnits: boolean): Pick<DoctorCheck, 'status' | 'message'> {
   if (name === 'terraform')
     return { status: 'warning', message: 'Without it, verify needs --tofu-only, which is the weaker claim.' };
   if (name === 'terragrunt' && !hasUnits) return { status: 'note', message: 'This estate does not need it.' };
@@ -32,7 +32,7 @@ function whenMissing(name: keyof Programs, hasUnits: boolean): Pick<Check, 'stat
 async function programCheck(
   { invocation, estate, settings, snapshot }: OpenedEstate,
   name: keyof Programs,
-): Promise<Check> {
+): Promise<DoctorCheck> {
   const { programs, env } = invocation;
   const named = programs[name] !== name;
   const [path, ...later] = installationsOf(programs[name], env);
@@ -71,7 +71,7 @@ async function programCheck(
   );
 }
 
-function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstate): Check[] {
+function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstate): DoctorCheck[] {
   const units = estate.workspaces.flatMap(({ path }) => estate.unitAt(path) ?? []);
   if (units.length === 0) return [];
   const byDefault =
@@ -87,7 +87,7 @@ function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstat
       ? `Terragrunt ${version.value.constraint}, by ${version.value.origin}`
       : `any Terragrunt: ${version.reason}`;
   });
-  const note = (message: string, members: readonly unknown[]): Check =>
+  const note = (message: string, members: readonly unknown[]): DoctorCheck =>
     check('note', count(members.length, 'unit'), message);
   const overrides = ['TG_TF_PATH', 'TERRAGRUNT_TFPATH'].filter((name) => env[name]);
   return [
@@ -99,7 +99,7 @@ function terragruntChecks({ estate, settings, invocation: { env } }: OpenedEstat
   ];
 }
 
-export async function programChecks(opened: OpenedEstate): Promise<Check[]> {
+export async function programChecks(opened: OpenedEstate): Promise<DoctorCheck[]> {
   const { target, targetOrigin } = opened.settings;
   const names = ['tofu', 'terraform', 'terragrunt'] as const;
   return [

@@ -9,7 +9,7 @@ import type { Estate } from '../../estate/estate.js';
 import type { Network } from '../../registry/network.js';
 import { isOutOfReach } from '../../registry/providers/find.js';
 import { sourcesFor } from '../../registry/providers/sources.js';
-import { checksIn, type Check } from '../../report/doctor.js';
+import { checksIn, type DoctorCheck } from '../../report/doctor.js';
 import { readLock } from '../../steps/locks/lock-file.js';
 
 interface Wanted {
@@ -40,11 +40,11 @@ function lockedIn({ tree, workspaces }: Estate): Wanted[] {
   }));
 }
 
-export async function providerSourceChecks(estate: Estate, network: Network): Promise<Check[]> {
+export async function providerSourceChecks(estate: Estate, network: Network): Promise<DoctorCheck[]> {
   const locked = lockedIn(estate);
-  const bySource = new Map<string, Check>();
+  const bySource = new Map<string, DoctorCheck>();
 
-  const lacking = async ({ provider, versions, directory }: Wanted): Promise<Check[]> => {
+  const lacking = async ({ provider, versions, directory }: Wanted): Promise<DoctorCheck[]> => {
     const offered = new Set<string>();
     let heardAll = true;
     for (const source of sourcesFor(network, provider, directory)) {

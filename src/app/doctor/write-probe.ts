@@ -26,13 +26,13 @@ const NAME = 'tofu-migrate-probe';
 const CLI_WORKSPACE = 'scratch';
 const COMMAND_SECONDS = 300;
 
-interface Store {
+interface StateStore {
   readonly workspace: string;
   readonly backend: ResolvedBackend;
   readonly scratch: ScratchState;
 }
 
-type Outcome = Pick<WriteProbe, 'result' | 'step' | 'reason' | 'detail' | 'left'>;
+type ProbeOutcome = Pick<WriteProbe, 'result' | 'step' | 'reason' | 'detail' | 'left'>;
 type Unprobed = Pick<WriteProbe, 'backend' | 'result' | 'reason' | 'detail'> & { readonly workspace: string };
 
 function reasonToSkip(type: string): string {
@@ -41,7 +41,7 @@ function reasonToSkip(type: string): string {
 }
 
 /** Asks `init` for each backend's settings. That reads a real state, and neither writes nor locks it. */
-async function findStores(opened: OpenedEstate, progress: Progress): Promise<(Store | Unprobed)[]> {
+async function findStores(opened: OpenedEstate, progress: Progress): Promise<(StateStore | Unprobed)[]> {
   const { estate, settings, invocation } = opened;
   const selected = selectionOf(settings);
   const workspaces = new Map(estate.workspaces.map((each) => [each.path, each]));
@@ -66,7 +66,7 @@ async function findStores(opened: OpenedEstate, progress: Progress): Promise<(St
     runner.each(
       asked,
       ({ workspace }) => `Reading the backend of ${workspace}`,
-      async (deployment, open): Promise<Store | Unprobed> => {
+      async (deployment, open): Promise<StateStore | Unprobed> => {
         const { workspace } = deployment;
         const request = backendOnlyRequest(estate, workspace, { files: new Map(), encryption: true });
         const read = await open({ ...deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE }, request, ({ backend }) =>
@@ -99,7 +99,7 @@ function hclOf(name: string, value: unknown, directory: string): string {
 }
 
 /** Runs tofu on a configuration that knows nothing but the scratch state, so no command can reach a real one. */
-async function probeIn(directory: string, opened: OpenedEstate, store: Store): Promise<Outcome> {
+async function probeIn(directory: string, opened: OpenedEstate, store: StateStore): Promise<ProbeOutcome> {
   const { invocation, settings, snapshot } = opened;
   const { workspace, backend, scratch } = store;
   const cwd = join(snapshot.root, workspace);
@@ -130,11 +130,11 @@ async function probeIn(directory: string, opened: OpenedEstate, store: Store): P
     runs.push(ran);
     return ran;
   };
-  const failure = (step: WriteProbe['step'], ran: ProcessResult): Outcome => {
+  const failure = (step: WriteProbe['step'], ran: ProcessResult): ProbeOutcome => {
     return { result: 'failed', step, detail: engineMessage({ ...ran, secrets }) };
   };
   const isListed = ({ stdout }: ProcessResult): boolean => stdout.split(/\s+/).includes(CLI_WORKSPACE);
-  const taken: Outcome = {
+  const taken: ProbeOutcome = {
     result: 'refused',
     reason: `${scratch.address} exists or is locked, and was left alone. Unless another probe is running, an earlier one left it: delete it and its lock.`,
   };
@@ -147,7 +147,7 @@ async function probeIn(directory: string, opened: OpenedEstate, store: Store): P
 
   const created = await tofu('workspace new', CLI_WORKSPACE);
   if (!created.ok && /already exists|failed to lock[^]*Lock Info/i.test(created.stderr)) return taken;
-  const writeAndRead = async (): Promise<Outcome> => {
+  const writeAndRead = async (): Promise<ProbeOutcome> => {
     const stepOf = ({ stderr }: ProcessResult): WriteProbe['step'] => (NOT_LOCKED.test(stderr) ? 'lock' : 'write');
     if (!created.ok) return failure(stepOf(created), created);
     if (wasInterrupted()) return { result: 'interrupted' };
@@ -176,7 +176,7 @@ async function probeIn(directory: string, opened: OpenedEstate, store: Store): P
 const NOT_LOCKED = /Error acquiring the state lock|failed to lock/i;
 const NOT_RELEASED = /Error releasing the state lock|error unlocking|failed to unlock/i;
 
-async function probe(opened: OpenedEstate, store: Store): Promise<Outcome> {
+async function probe(opened: OpenedEstate, store: StateStore): Promise<ProbeOutcome> {
   const directory = createScratch();
   try {
     return await probeIn(directory, opened, store);
@@ -186,7 +186,7 @@ async function probe(opened: OpenedEstate, store: Store): Promise<Outcome> {
 }
 
 /** Backends that differ only in where they put a state in the store are probed once. */
-function storeKeyOf({ backend: { type, config }, scratch }: Store): string {
+function storeKeyOf({ backend: { type, config }, scratch }: StateStore): string {
   return JSON.stringify([type, Object.entries(config).filter(([name]) => !(name in scratch.settings))]);
 }
 
@@ -202,7 +202,7 @@ export async function probeWrites(opened: OpenedEstate, dryRun: boolean, progres
     const [store] = same;
     const { backend, scratch } = store;
     progress({ message: `Probing ${scratch.address}` });
-    const outcome: Outcome =
+    const outcome: ProbeOutcome =
       dryRun || wasInterrupted()
         ? { result: dryRun ? 'planned' : 'interrupted' }
         : await uninterrupted(() => probe(opened, store));

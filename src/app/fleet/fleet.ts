@@ -17,8 +17,8 @@ import { MIGRATION_STEPS } from '../../steps/index.js';
 import type { Step } from '../../steps/step.js';
 import { estateRoot } from '../../tree/snapshot.js';
 import { estateNameOf, readEstate, type Invocation, type OpenedEstate } from '../open-estate.js';
-import { sharedUsesOf, sourceOf, type SharedUse, type SharedUses, type Source } from './shared-uses.js';
-import { nameOfPlace, stateLinksOf, type Place, type StateLink, type StateLinks } from './state-links.js';
+import { sharedUsesOf, checkoutOriginOf, type SharedUse, type SharedUses, type CheckoutOrigin } from './shared-uses.js';
+import { nameOfPlace, stateLinksOf, type FleetWorkspace, type StateLink, type StateLinks } from './state-links.js';
 
 export interface Member {
   /** As results name it. */
@@ -26,7 +26,7 @@ export interface Member {
   /** The user's directory. `opened` may be in a temporary clone. */
   readonly home: string;
   readonly opened: OpenedEstate;
-  readonly source: (Source & { readonly isTop: boolean }) | undefined;
+  readonly source: (CheckoutOrigin & { readonly isTop: boolean }) | undefined;
 }
 
 /** `path` is where to read the files, if not in the user's directory. Undefined for an estate that cannot be read. */
@@ -34,7 +34,7 @@ export async function readMember(invocation: Invocation, path = invocation.path)
   try {
     const home = estateRoot(invocation.path);
     const opened = await readEstate({ ...invocation, path });
-    return { name: estateNameOf(invocation), home, opened, source: await sourceOf(home, invocation.env) };
+    return { name: estateNameOf(invocation), home, opened, source: await checkoutOriginOf(home, invocation.env) };
   } catch (error) {
     // The command opens it again, and reports why.
     if (error instanceof ExplainedError && !(error instanceof Interrupted)) return undefined;
@@ -94,7 +94,7 @@ export class Fleet {
   }
 
   /** Known for readers and callers. */
-  stays({ member, workspace }: Place): boolean {
+  stays({ member, workspace }: FleetWorkspace): boolean {
     return this.staying.get(member)?.has(workspace) ?? false;
   }
 
@@ -174,7 +174,7 @@ export class Fleet {
     };
   }
 
-  stayingIn({ caller: member, workspaces }: SharedUse): Place[] {
+  stayingIn({ caller: member, workspaces }: SharedUse): FleetWorkspace[] {
     return workspaces.map((workspace) => ({ member, workspace })).filter((place) => this.stays(place));
   }
 

@@ -14,13 +14,13 @@ import { cyclesOf, type WaveEdge } from '../../plan/waves.js';
 import { sharedRequestBody } from '../../report/pull-request-body.js';
 import { orderOf, planMigration, withFacts, type Order } from '../migration.js';
 import { estateNameOf } from '../open-estate.js';
-import { advance, type AdvanceOptions } from '../pull-requests/advance.js';
-import { Publisher, type Outcome } from '../pull-requests/publish.js';
-import { withRepository, type Located, type Repository } from '../pull-requests/repository.js';
+import { advancePullRequests, type AdvanceOptions } from '../pull-requests/advance.js';
+import { Publisher, type PublishOutcome } from '../pull-requests/publish.js';
+import { withRepository, type Located, type ForgeRepository } from '../pull-requests/repository.js';
 import { requestOn, type Wave } from '../pull-requests/waves.js';
 import { sharedTitle } from './batch.js';
 import { Fleet, readMember, type Member } from './fleet.js';
-import { nameOfPlace, type Place, type StateLink } from './state-links.js';
+import { nameOfPlace, type FleetWorkspace, type StateLink } from './state-links.js';
 
 interface Standing {
   readonly order: Order;
@@ -35,7 +35,7 @@ export function advanceFleet(
   flagged: Settings,
   progress: Progress,
 ): Promise<Result> {
-  const fetched = new Map<Located, Repository | ExplainedError>();
+  const fetched = new Map<Located, ForgeRepository | ExplainedError>();
   const progressOf =
     ({ invocation }: Located): Progress =>
     (event) => {
@@ -77,7 +77,7 @@ export function advanceFleet(
     );
     const requests = await FleetRequests.of(fleet, new Set(unreached));
     const results: Result[] = [];
-    const attempt = async (located: Located, work: (repository: Repository) => Promise<Result>): Promise<void> => {
+    const attempt = async (located: Located, work: (repository: ForgeRepository) => Promise<Result>): Promise<void> => {
       const repository = fetched.get(located);
       const outcome =
         !repository || repository instanceof ExplainedError ? repository : await work(repository).catch(explained);
@@ -106,7 +106,7 @@ export function advanceFleet(
           ? fleet.inform(repository.invocation, { assumesChanges: true }, member)
           : repository.invocation;
         const waitsFor = member && ((wave: Wave) => requests.waitsFor(member, wave));
-        return advance({ ...repository, invocation }, { ...options, waitsFor }, progressOf(located));
+        return advancePullRequests({ ...repository, invocation }, { ...options, waitsFor }, progressOf(located));
       });
     }
     const described = await fleet.describe();
@@ -143,7 +143,7 @@ class FleetRequests {
   }
 
   /** The request that goes before those of all callers. It does not count towards `--max-open`. */
-  async propose(member: Member, repository: Repository, dryRun: boolean, progress: Progress): Promise<Result> {
+  async propose(member: Member, repository: ForgeRepository, dryRun: boolean, progress: Progress): Promise<Result> {
     const plan = await withFacts(member.opened, progress, (facts) => this.fleet.planShared(member, facts));
     const result = { ...resultOf('batch', plan), workspaces: [], applied: !dryRun };
     const slot = await requestOn(repository, `${repository.branchPrefix}shared`);
@@ -151,7 +151,7 @@ class FleetRequests {
     const owners = sortedUnique(plan.changes.flatMap(({ file }) => codeOwnersOf(member.opened.snapshot)(file)));
     const publisher = new Publisher(repository, dryRun);
     const known = request && { number: request.number, url: request.url };
-    const act = async (): Promise<Outcome> => {
+    const act = async (): Promise<PublishOutcome> => {
       const tree = await repository.clone.treeWith(plan.changes);
       if (tree === undefined) {
         const closed = await publisher.withdraw(
@@ -180,7 +180,7 @@ class FleetRequests {
       const body = sharedRequestBody({ ...result, applied: false }, title, callers, repository.forge.bodyLimit);
       return { ...open, ...(await publisher.propose(slot, { title, body, tree, reviewers: owners })) };
     };
-    const outcome = await act().catch((error: unknown): Outcome => {
+    const outcome = await act().catch((error: unknown): PublishOutcome => {
       if (!(error instanceof Refusal) || error instanceof Interrupted) throw error;
       return { state: 'failed', reason: error.message };
     });
@@ -211,7 +211,7 @@ class FleetRequests {
  * put the reader's wave later, and to a ring of waves in which none could start.
  */
 function waitsAmong(links: readonly StateLink[], standings: ReadonlyMap<Member, Standing>): StateLink[] {
-  const waveOf = ({ member, workspace }: Place): number | undefined =>
+  const waveOf = ({ member, workspace }: FleetWorkspace): number | undefined =>
     standings.get(member)?.order.waves.get(workspace);
   const isPlannedLater = ({ reader, producer }: StateLink): boolean => {
     const name = standings.get(reader.member)?.order.names.get(waveOf(reader) ?? 0);
@@ -224,7 +224,7 @@ function waitsAmong(links: readonly StateLink[], standings: ReadonlyMap<Member, 
       waveOf(link.reader) !== undefined &&
       !isPlannedLater(link),
   );
-  const nodeOf = (place: Place): string => `${place.member.name}\0${waveOf(place) ?? 0}`;
+  const nodeOf = (place: FleetWorkspace): string => `${place.member.name}\0${waveOf(place) ?? 0}`;
   // Within a repository, a wave may wait for any earlier one.
   const inner = [...standings].flatMap(([{ name }, { order }]): WaveEdge[] => {
     const nodes = [...new Set(order.waves.values())].sort((a, b) => a - b).map((number) => `${name}\0${number}`);

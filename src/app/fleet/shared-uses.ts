@@ -18,7 +18,7 @@ import type { OpenedEstate } from '../open-estate.js';
 import type { Member } from './fleet.js';
 
 /** Where a checkout comes from. */
-export interface Source {
+export interface CheckoutOrigin {
   readonly host: string;
   /** `owner/name`, after any sub-path of the forge. */
   readonly path: string;
@@ -43,7 +43,7 @@ export interface SharedUses {
   readonly calledFiles: ReadonlyMap<Member, ReadonlySet<string>>;
 }
 
-function hostAndPathOf(address: string): Omit<Source, 'defaultBranch'> | undefined {
+function hostAndPathOf(address: string): Omit<CheckoutOrigin, 'defaultBranch'> | undefined {
   const url = address.includes('://') ? address : `ssh://${address.replace(/:\/?/, '/')}`;
   if (!URL.canParse(url)) return undefined;
   const { hostname, pathname } = new URL(url);
@@ -57,10 +57,10 @@ async function gitLine(root: string, env: NodeJS.ProcessEnv, ...args: string[]):
 }
 
 /** Undefined without an origin, and for a directory below the top, from which the paths in calls do not start. */
-export async function sourceOf(
+export async function checkoutOriginOf(
   root: string,
   env: NodeJS.ProcessEnv,
-): Promise<(Source & { isTop: boolean }) | undefined> {
+): Promise<(CheckoutOrigin & { isTop: boolean }) | undefined> {
   const address = hostAndPathOf((await gitLine(root, env, 'config', '--get', 'remote.origin.url')) ?? '');
   if (!address?.path) return undefined;
   const head = await gitLine(root, env, 'symbolic-ref', '--short', 'refs/remotes/origin/HEAD');

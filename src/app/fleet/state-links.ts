@@ -11,24 +11,24 @@ import { deploymentsOf } from '../../estate/deployments/discover.js';
 import { stateLocationsOf, stateReadsOf } from '../../estate/deployments/graph.js';
 import type { Member } from './fleet.js';
 
-export interface Place {
+export interface FleetWorkspace {
   readonly member: Member;
   readonly workspace: string;
 }
 
 export interface StateLink {
-  readonly reader: Place;
-  readonly producer: Place;
+  readonly reader: FleetWorkspace;
+  readonly producer: FleetWorkspace;
   /** As the reader's `StateRead` has it. */
   readonly address: string;
 }
 
-export function nameOfPlace({ member, workspace }: Place): string {
+export function nameOfPlace({ member, workspace }: FleetWorkspace): string {
   return joinPath(member.name, workspace);
 }
 
 /** A relative path means another file in each checkout, and Terragrunt starts it in its cache. */
-function identityOf({ member, workspace }: Place, address: StateAddress): string | undefined {
+function identityOf({ member, workspace }: FleetWorkspace, address: StateAddress): string | undefined {
   if (!isKnown(address)) return undefined;
   const [type, path = ''] = address;
   if (type !== 'local') return JSON.stringify(address);

@@ -25,17 +25,17 @@ import { hostOf, selectorOf, type Selector } from './selector.js';
 const CONCURRENT_WORKSPACES = 4;
 
 /** A state that a block or a VCS link leads to. */
-interface Match {
+interface MatchedState {
   readonly cliWorkspace: string;
   readonly settings: Fact<HcpSettings>;
 }
 
 /** One backend configuration of a workspace. Without a block it has neither selector nor matches. */
-interface ResolvedBackend {
+interface HostedBackend {
   readonly key: string;
   readonly workspace: Workspace;
   readonly selector: Selector | undefined;
-  readonly matches: Fact<Match[]> | undefined;
+  readonly matches: Fact<MatchedState[]> | undefined;
 }
 
 type Organization = Pick<Selector, 'host' | 'organization' | 'token'>;
@@ -110,7 +110,7 @@ export class HcpEstate {
         group,
       })),
     );
-    const resolve = async ({ workspace, group }: (typeof backends)[number]): Promise<ResolvedBackend> => {
+    const resolve = async ({ workspace, group }: (typeof backends)[number]): Promise<HostedBackend> => {
       const key = backendKeyOf(group[0]);
       const selector = workspace.backend === undefined ? undefined : this.selectorOf(workspace, group[0]);
       const matches = selector?.kind === 'found' ? await this.matchesOf(selector.value, group) : selector;
@@ -192,7 +192,7 @@ export class HcpEstate {
     return kind === 'terraform' && !states.some((name) => this.opened.estate.tree.exists(childOf(path, name)));
   }
 
-  private async matchesOf(selector: Selector, group: readonly Deployment[]): Promise<Fact<Match[]>> {
+  private async matchesOf(selector: Selector, group: readonly Deployment[]): Promise<Fact<MatchedState[]>> {
     const { type, organization, name, prefix, tags, project } = selector;
     const connected = await this.connect(selector);
     if (connected.kind !== 'found') return connected;
@@ -207,7 +207,7 @@ export class HcpEstate {
       const names = stated.length > 0 ? stated : [setting(this.opened.invocation.env, 'TF_WORKSPACE') ?? []].flat();
       if (type === 'remote') return unknown('its backend has neither a workspace name nor a prefix');
       if (names.length === 0) return unknown('its cloud block has neither a name nor tags; set TF_WORKSPACE');
-      const read = async (each: string): Promise<Match> => ({
+      const read = async (each: string): Promise<MatchedState> => ({
         cliWorkspace: each,
         settings: await client.settings(organization, each),
       });
@@ -215,7 +215,7 @@ export class HcpEstate {
     }
     const listed = await client.list(organization, tags);
     if (listed.kind !== 'found') return listed;
-    const matches: Match[] = [];
+    const matches: MatchedState[] = [];
     for (const each of listed.value.filter((candidate) => candidate.name.startsWith(prefix ?? ''))) {
       const within = project === undefined ? undefined : await client.projectOf(each);
       if (within?.kind === 'unknown') return within;
@@ -272,7 +272,7 @@ export class HcpEstate {
 function settingsFor(
   { cliWorkspace }: Deployment,
   selector: Selector | undefined,
-  matches: Fact<Match[]>,
+  matches: Fact<MatchedState[]>,
 ): Fact<HcpSettings> {
   if (matches.kind !== 'found') return matches;
   const match = matches.value.find((each) => each.cliWorkspace === cliWorkspace);

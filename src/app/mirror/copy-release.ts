@@ -2,7 +2,7 @@ import { formatProvider } from '../../core/addresses.js';
 import { ExplainedError, messageOf } from '../../core/errors.js';
 import { count, listOf } from '../../core/prose.js';
 import type { Settings } from '../../core/settings.js';
-import type { Destination } from '../../registry/destinations/destination.js';
+import type { MirrorDestination } from '../../registry/destinations/destination.js';
 import type { Network } from '../../registry/network.js';
 import { hashesOf, withArchive } from '../../registry/providers/archive.js';
 import { registrySource } from '../../registry/providers/direct.js';
@@ -22,7 +22,7 @@ import type { LockedRelease } from './locked-releases.js';
 
 export interface CopyContext {
   readonly network: Network;
-  readonly destination: Destination;
+  readonly destination: MirrorDestination;
   readonly settings: Settings;
   readonly dryRun: boolean;
 }
@@ -108,7 +108,7 @@ async function fetchInto(context: CopyContext, release: LockedRelease, id: Packa
   });
 }
 
-function destinationFailure({ label }: Destination, error: unknown): CopyResult {
+function destinationFailure({ label }: MirrorDestination, error: unknown): CopyResult {
   if (error instanceof ExplainedError) throw error;
   return { status: 'failed', reason: `${label} cannot be filled: ${messageOf(error)}.` };
 }

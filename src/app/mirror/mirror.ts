@@ -7,7 +7,7 @@ import { UsageError } from '../../core/errors.js';
 import type { Progress } from '../../core/progress.js';
 import { ARRIVED, supports } from '../../core/releases.js';
 import { emptyResult } from '../../plan/result.js';
-import { installationBlock, type Destination } from '../../registry/destinations/destination.js';
+import { installationBlock, type MirrorDestination } from '../../registry/destinations/destination.js';
 import { directoryDestination } from '../../registry/destinations/directory.js';
 import { ociDestination } from '../../registry/destinations/oci.js';
 import { openNetwork, type Network } from '../../registry/network.js';
@@ -21,7 +21,7 @@ import { lockedReleases, type LockedRelease } from './locked-releases.js';
 const CONCURRENT_RELEASES = 4;
 const OCI = /^oci:\/\//i;
 
-function destinationOf(network: Network, written: string): Destination {
+function destinationOf(network: Network, written: string): MirrorDestination {
   if (OCI.test(written)) {
     const prefix = written.replace(OCI, '').replace(/\/+$/, '');
     if (parseOciAddress(prefix)) return ociDestination(network, prefix);

@@ -12,7 +12,7 @@ import { LEAST_ITERATIONS } from '../../state/key-environment.js';
 import { writeSealedCopy, type Seal } from '../../state/sealed-copy.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import { resolvedKeyOf, sealOf } from '../encrypt/state-access.js';
-import { accessOf, type Place } from './places.js';
+import { accessOf, type StatePlace } from './places.js';
 import { nameOfMove, type MoveIdentity } from './records.js';
 
 const FOLDER = 'sealed';
@@ -31,7 +31,7 @@ function ownPassphrase(env: NodeJS.ProcessEnv): string {
   return fs.readFileSync(file, 'utf8').trim();
 }
 
-async function sealFor(destination: Place): Promise<Seal> {
+async function sealFor(destination: StatePlace): Promise<Seal> {
   const { operation } = destination;
   const access = await accessOf(destination);
   const resolved = access && resolvedKeyOf(access, access.expected);
@@ -43,7 +43,11 @@ async function sealFor(destination: Place): Promise<Seal> {
 }
 
 /** Gives its path in the estate, once it has been read back. */
-export async function backUp(destination: Place, move: MoveIdentity, state: PulledState): Promise<Fact<string>> {
+export async function backUpMovingState(
+  destination: StatePlace,
+  move: MoveIdentity,
+  state: PulledState,
+): Promise<Fact<string>> {
   const name = `moved-${nameOfMove(move)}.tfstate`;
   let reason: string;
   try {

@@ -12,14 +12,14 @@ import type { MoveResult } from '../../report/move-state.js';
 import { withEngines } from '../deployments/engines.js';
 import { saveKeyRecord } from '../encrypt/key-records.js';
 import { applyPlan, refuseIfStale } from '../migration.js';
-import { backUp } from './backup.js';
+import { backUpMovingState } from './backup.js';
 import { comparePlans } from './compare-plans.js';
 import { digestOf } from './content.js';
 import { copyTo, nameOfAddress } from './places.js';
 import type { MovePlan, StateMove } from './plan.js';
 import { MOVE_STATE, nameOfMove, strandedLocks, updateRecord } from './records.js';
 import { resultOfMove } from './result.js';
-import { hasWork, type MoveRun, keyOf, type Transfer } from './run.js';
+import { hasWork, type MoveRun, moveKeyOf, type Transfer } from './run.js';
 import { lockReasonOf } from './source.js';
 import { unlockStranded, type Unlocked } from './unlock.js';
 
@@ -45,9 +45,9 @@ export function carryOut(run: MoveRun, first: MovePlan): Promise<MoveResult> {
         const transfers = run.transfersOf(each);
         await copy(
           run,
-          transfers.filter(({ move }) => !copied.has(keyOf(move))),
+          transfers.filter(({ move }) => !copied.has(moveKeyOf(move))),
         );
-        for (const { move } of transfers) copied.add(keyOf(move));
+        for (const { move } of transfers) copied.add(moveKeyOf(move));
         if (run.excluded.size === known) await comparePlans(run, 'Planning at the destination', each, each.plan);
         // A lock that ends with its holder has been off since the copy, and any other may have been forced.
         if (run.excluded.size === known)
@@ -75,7 +75,7 @@ export function carryOut(run: MoveRun, first: MovePlan): Promise<MoveResult> {
 }
 
 function unchanged(run: MoveRun, move: StateMove, state: PulledState | undefined): Fact<true> {
-  const seen = run.rehearsed.get(keyOf(move));
+  const seen = run.rehearsed.get(moveKeyOf(move));
   const serialOf = (each: Pick<PulledState, 'serial'> | undefined): string =>
     each ? `serial ${each.serial}` : 'no state';
   return seen?.serial === state?.serial && seen?.lineage === state?.lineage
@@ -98,7 +98,7 @@ async function copy(run: MoveRun, transfers: readonly Transfer[]): Promise<void>
           source.whileLocked(open, async (state): Promise<Fact<unknown>> => {
             const same = unchanged(run, move, state);
             if (same.kind !== 'found') return same;
-            const backup = state && (await backUp(to, identity, state));
+            const backup = state && (await backUpMovingState(to, identity, state));
             if (backup && backup.kind !== 'found') return backup;
             const { digests } = updateRecord(root, identity, { backup: backup?.value });
             const note = (): void => {

@@ -5,11 +5,11 @@ import { isConfigurationFile } from '../../estate/module.js';
 import type { Plan } from '../../plan/plan.js';
 import { editKeysOf } from '../prepare-migration.js';
 import type { MovePlan } from './plan.js';
-import { type MoveRun, keyOf, pathsOf } from './run.js';
+import { type MoveRun, moveKeyOf, movingWorkspacesOf } from './run.js';
 
 /** Plans what moves, and the readers whose files change with it, with `planned`'s files. `real` is what will be written. */
 export async function comparePlans(run: MoveRun, title: string, planned: MovePlan, real: Plan): Promise<void> {
-  const moving = pathsOf(planned);
+  const moving = movingWorkspacesOf(planned);
   const producersOf = new Map<string, string[]>();
   for (const { file, rules, workspaces } of real.changes) {
     if (!isConfigurationFile(nameOf(file)) || !rules.some((rule) => rule.startsWith('move-'))) continue;
@@ -19,7 +19,7 @@ export async function comparePlans(run: MoveRun, title: string, planned: MovePla
   const pairs = [
     // A plan of an empty state proves nothing.
     ...planned.moves
-      .filter((move) => run.rehearsed.get(keyOf(move))?.isEmpty === false)
+      .filter((move) => run.rehearsed.get(moveKeyOf(move))?.isEmpty === false)
       .map((move) => ({ deployment: move.deployment, after: run.destinationOf(planned, move) })),
     ...run.deployments
       .filter(({ workspace }) => producersOf.has(workspace))

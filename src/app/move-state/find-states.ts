@@ -8,7 +8,7 @@ import { lockFileOf } from '../../estate/workspace.js';
 import { engineOfLock, enginesOf } from '../../plan/engines.js';
 import { chosenWave } from '../batch/estate-batch.js';
 import { listDeployments, runsRemotely, withEngines } from '../deployments/engines.js';
-import { orderOf, refuseConflicts, scanEstate } from '../migration.js';
+import { orderOf, refuseWaveConflicts, scanEstate } from '../migration.js';
 import { requestFor } from './places.js';
 import type { MoveRun } from './run.js';
 
@@ -16,7 +16,7 @@ export async function chooseWave(run: MoveRun): Promise<void> {
   const { opened } = run.operation;
   if (run.options.wave === undefined) return;
   const order = orderOf(await scanEstate(opened));
-  refuseConflicts(order);
+  refuseWaveConflicts(order);
   const [wave, selected] = [chosenWave(order, run.options.wave, false), run.selects];
   run.selects = (path) => selected(path) && order.waves.get(path) === wave;
 }

@@ -12,7 +12,7 @@ import type { OpenedEstate } from '../open-estate.js';
 import { carryOut } from './carry-out.js';
 import { chooseWave, findStates } from './find-states.js';
 import { readMoves, strandedLocks } from './records.js';
-import { rehearse } from './rehearsal.js';
+import { rehearseMove } from './rehearsal.js';
 import { resultOfMove } from './result.js';
 import { hasWork, MoveRun, type MoveOptions } from './run.js';
 import { isLockOfMove } from './source.js';
@@ -52,7 +52,7 @@ async function prepare(run: MoveRun): Promise<PreparedMove> {
   noteMovesElsewhere(run);
   if (given && options.encrypts) for (const note of await prepareKey(operation, given)) run.notes.add(note);
 
-  const planned = await rehearse(run);
+  const planned = await rehearseMove(run);
   const toConfirm = run.firstUses
     .filter(({ typed }) => typed && planned.moves.length > 0)
     .map(({ key }) => ({ origin: key.origin ?? '', passphrase: String(key.settings.passphrase) }));

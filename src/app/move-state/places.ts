@@ -23,7 +23,7 @@ import { encryptedSize } from '../encrypt/preflight.js';
 import { accessTo, resolvedKeyOf, type StateAccess } from '../encrypt/state-access.js';
 import { digestOf, withSerial } from './content.js';
 
-export interface Place {
+export interface StatePlace {
   /** Its estate is the one that `files` make. */
   readonly operation: EncryptOperation;
   readonly files: Replacements;
@@ -42,7 +42,7 @@ export function nameOfAddress(address: StateAddress): string {
   return described.includes(':') ? described : `${described}:${address.slice(2).join('/')}`;
 }
 
-export function typeOf({ address }: Pick<Place, 'address'>): string {
+export function typeOf({ address }: Pick<StatePlace, 'address'>): string {
   return address.replace(/:.*/s, '');
 }
 
@@ -51,24 +51,24 @@ export async function accessOf({
   operation,
   deployment,
   files,
-}: Omit<Place, 'address'>): Promise<StateAccess | undefined> {
+}: Omit<StatePlace, 'address'>): Promise<StateAccess | undefined> {
   const config = encryptionConfigAt(operation.opened.estate, deployment.workspace);
   return config && accessTo(operation, config, new Map(), files);
 }
 
-export function isEncrypted({ operation, deployment }: Place): boolean {
+export function isEncrypted({ operation, deployment }: StatePlace): boolean {
   return encrypts(encryptionConfigAt(operation.opened.estate, deployment.workspace)?.encryption?.state);
 }
 
 /** Terraform does not read the file with the encryption block, so it would store plaintext and read that back happily. */
-export function engineProblem(place: Place): string | undefined {
+export function engineProblem(place: StatePlace): string | undefined {
   return place.engine === 'terraform' && isEncrypted(place)
     ? 'Nothing shows that OpenTofu runs it, and Terraform cannot encrypt a state. Run "migrate --accept move-unrecorded" first, or leave out --key.'
     : undefined;
 }
 
 /** A request that reaches the state and little else. */
-export async function requestFor(place: Omit<Place, 'address'>): Promise<SessionRequest> {
+export async function requestFor(place: Omit<StatePlace, 'address'>): Promise<SessionRequest> {
   const { operation, deployment, files, engine } = place;
   const { estate } = operation.opened;
   const env = (await accessOf(place))?.request.env;
@@ -81,7 +81,7 @@ export async function requestFor(place: Omit<Place, 'address'>): Promise<Session
 /** Absent when the backend has no such CLI workspace. */
 export async function openPlace<T>(
   open: OpenSession,
-  place: Place,
+  place: StatePlace,
   live: boolean,
   use: (session: Session) => Promise<Fact<T>>,
 ): Promise<Fact<T>> {
@@ -95,12 +95,12 @@ export async function openPlace<T>(
   );
 }
 
-export function isEmpty({ resources, outputs }: PulledState): boolean {
+export function isEmptyState({ resources, outputs }: PulledState): boolean {
   return resources.length === 0 && Object.keys(outputs).length === 0;
 }
 
 /** Why nothing would keep two runs from writing this state at once. */
-export function lockProblem({ operation, address }: Place, backend: ResolvedBackend): string | undefined {
+export function lockProblem({ operation, address }: StatePlace, backend: ResolvedBackend): string | undefined {
   const missing = missingLock(backend, operation.opened.invocation.env);
   return missing === undefined || operation.options.freeze
     ? undefined
@@ -108,7 +108,7 @@ export function lockProblem({ operation, address }: Place, backend: ResolvedBack
 }
 
 export function sizeProblem(
-  place: Place,
+  place: StatePlace,
   { config }: Pick<ResolvedBackend, 'config'>,
   state: PulledState,
 ): string | undefined {
@@ -131,7 +131,7 @@ export const HOLDS_ANOTHER_VERSION = 'The destination holds another version of t
  */
 export async function checkDestination(
   session: Session,
-  place: Place,
+  place: StatePlace,
   state: PulledState | undefined,
   ours: readonly string[],
 ): Promise<Fact<PulledState | undefined>> {
@@ -139,7 +139,7 @@ export async function checkDestination(
   if (problem !== undefined) return unknown(problem);
   const stored = await pullStored(session);
   if (stored.kind === 'unknown') return unknown(`${place.address} cannot be read: ${stored.reason}`);
-  if (stored.kind === 'absent' || isEmpty(stored.value)) return found(valueOf(stored));
+  if (stored.kind === 'absent' || isEmptyState(stored.value)) return found(valueOf(stored));
   const { lineage, serial } = stored.value;
   if (!state || lineage !== state.lineage)
     return unknown(
@@ -152,7 +152,7 @@ export async function checkDestination(
       );
 }
 
-async function createCliWorkspace(open: OpenSession, place: Place): Promise<Fact<true>> {
+async function createCliWorkspace(open: OpenSession, place: StatePlace): Promise<Fact<true>> {
   const { deployment, operation, engine } = place;
   const inDefault = { ...place, deployment: { ...deployment, cliWorkspace: DEFAULT_CLI_WORKSPACE } };
   return openPlace(open, inDefault, false, async (session) => {
@@ -175,7 +175,7 @@ async function createCliWorkspace(open: OpenSession, place: Place): Promise<Fact
  */
 export async function copyTo(
   open: OpenSession,
-  place: Place,
+  place: StatePlace,
   state: PulledState | undefined,
   ours: readonly string[],
   beforePush: () => void = () => undefined,

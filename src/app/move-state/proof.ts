@@ -9,9 +9,9 @@ import { onStateCopy } from '../hcp/state-copy.js';
 import { copyOfHcpState } from '../hcp/verify.js';
 import type { HcpEstate } from '../hcp/workspaces.js';
 import { verifyDeployment } from '../verify/verify-deployment.js';
-import { accessOf, type Place } from './places.js';
+import { accessOf, type StatePlace } from './places.js';
 
-type Side = Omit<Place, 'address'>;
+type Side = Omit<StatePlace, 'address'>;
 
 /** HCP's runs get these, and the runs that follow will not. */
 const ONLY_IN_HCP = /^(TF_VAR_|TFC_|ATLAS_)/;

@@ -78,13 +78,13 @@ export function readMoves(root: string): MoveRecord[] {
 }
 
 /** What is recorded of this move, or else a record of nothing yet. */
-export function recordOf(root: string, { workspace, from, to }: MoveIdentity): MoveRecord {
+export function moveRecordOf(root: string, { workspace, from, to }: MoveIdentity): MoveRecord {
   const earlier = read(root, `${nameOfMove({ workspace, from, to })}.json`);
   return { formatVersion: FORMAT_VERSION, digests: [], ...earlier, workspace, from, to };
 }
 
 export function updateRecord(root: string, move: MoveIdentity, change: Partial<MoveRecord>): MoveRecord {
-  const record = { ...recordOf(root, move), ...change };
+  const record = { ...moveRecordOf(root, move), ...change };
   const directory = ownDirectory(root, FOLDER);
   writePrivate(join(directory, `${nameOfMove(move)}.json`), `${JSON.stringify(record, undefined, 2)}\n`);
   syncDirectory(directory);

@@ -15,23 +15,23 @@ import {
   checkDestination,
   copyTo,
   engineProblem,
-  isEmpty,
+  isEmptyState,
   openPlace,
   sizeProblem,
   typeOf,
 } from './places.js';
 import type { Destination, MovePlan } from './plan.js';
-import { recordOf } from './records.js';
-import { type MoveRun, keyOf, pathsOf } from './run.js';
+import { moveRecordOf } from './records.js';
+import { type MoveRun, moveKeyOf, movingWorkspacesOf } from './run.js';
 
 /** Gives the plan for the workspaces that passed. */
-export function rehearse(run: MoveRun): Promise<MovePlan> {
+export function rehearseMove(run: MoveRun): Promise<MovePlan> {
   const scratch = createScratch();
   return run
     .untilAllPass(async (planned) => {
       await checkKey(run, planned);
       const known = run.excluded.size;
-      const copies = await run.plan(inScratch(run.options.destination, scratch), pathsOf(planned));
+      const copies = await run.plan(inScratch(run.options.destination, scratch), movingWorkspacesOf(planned));
       await inspect(run, planned, copies);
       if (run.excluded.size === known) await comparePlans(run, 'Rehearsing', copies, planned.plan);
     })
@@ -58,8 +58,8 @@ async function checkKey(run: MoveRun, planned: MovePlan): Promise<void> {
 /** Reads each source, looks at its destination, and makes the copy for the rehearsal. It locks nothing. */
 async function inspect(run: MoveRun, planned: MovePlan, copies: MovePlan): Promise<void> {
   const { root } = run.operation.opened.snapshot;
-  const due = run.transfersOf(planned).filter(({ move }) => !run.rehearsed.has(keyOf(move)));
-  const copyOf = new Map(copies.moves.map((move) => [keyOf(move), move]));
+  const due = run.transfersOf(planned).filter(({ move }) => !run.rehearsed.has(moveKeyOf(move)));
+  const copyOf = new Map(copies.moves.map((move) => [moveKeyOf(move), move]));
   if (due.length === 0) return;
   await run.withRunner('Reading states', (runner) =>
     run.eachState(runner, due, async ({ move, identity, source, to }, open) => {
@@ -69,7 +69,7 @@ async function inspect(run: MoveRun, planned: MovePlan, copies: MovePlan): Promi
       if (state.kind !== 'found') return state;
       const { value } = state;
       if (backendType(typeOf(to)).initOnlyReads) {
-        const { digests } = recordOf(root, identity);
+        const { digests } = moveRecordOf(root, identity);
         const seen = await openPlace(open, to, false, (session) => checkDestination(session, to, value, digests));
         if (seen.kind === 'unknown') return seen;
       } else {
@@ -77,7 +77,7 @@ async function inspect(run: MoveRun, planned: MovePlan, copies: MovePlan): Promi
         if (problem !== undefined) return unknown(problem);
         run.unseen.add(typeOf(to));
       }
-      const copy = copyOf.get(keyOf(move));
+      const copy = copyOf.get(moveKeyOf(move));
       const why = copies.plan.findings.find(
         ({ blocks, workspaces }) => blocks && workspaces.includes(identity.workspace),
       );
@@ -89,8 +89,8 @@ async function inspect(run: MoveRun, planned: MovePlan, copies: MovePlan): Promi
           `${to.engine} does not know ${listOf(dropped.value)} in the state of ${identity.from.address}, and drops that from the copy.`,
         );
       run.rehearsed.set(
-        keyOf(move),
-        value && { lineage: value.lineage, serial: value.serial, isEmpty: isEmpty(value) },
+        moveKeyOf(move),
+        value && { lineage: value.lineage, serial: value.serial, isEmpty: isEmptyState(value) },
       );
       return dropped;
     }),

@@ -6,16 +6,16 @@ import { deliveryInstructions } from '../encrypt/instructions.js';
 import { backupKeyFile } from './backup.js';
 import { isEncrypted } from './places.js';
 import type { MovePlan } from './plan.js';
-import { MOVE_STATE, recordOf } from './records.js';
-import { type MoveRun, pathsOf } from './run.js';
+import { MOVE_STATE, moveRecordOf } from './records.js';
+import { type MoveRun, movingWorkspacesOf } from './run.js';
 
 export function resultOfMove(run: MoveRun, planned: MovePlan, isDone: boolean): MoveResult {
   const { plan, arrived, after } = planned;
   const { snapshot, invocation } = run.operation.opened;
-  const moving = pathsOf(planned);
+  const moving = movingWorkspacesOf(planned);
   const moves = [...run.considered].map(([key, { identity, to }]): StateMoveResult => {
     const { workspace, from } = identity;
-    const record = isDone && moving.has(workspace) ? recordOf(snapshot.root, identity) : undefined;
+    const record = isDone && moving.has(workspace) ? moveRecordOf(snapshot.root, identity) : undefined;
     return {
       workspace,
       cliWorkspace: identity.to.cliWorkspace,

@@ -18,11 +18,11 @@ import type { FirstUse } from '../encrypt/key-check.js';
 import type { EncryptOperation, EncryptOptions } from '../encrypt/operation.js';
 import { HcpEstate } from '../hcp/workspaces.js';
 import { selectionOf } from '../open-estate.js';
-import { HOLDS_ANOTHER_VERSION, nameOfAddress, type Place } from './places.js';
+import { HOLDS_ANOTHER_VERSION, nameOfAddress, type StatePlace } from './places.js';
 import { planMove, type Destination, type MovePlan, type StateMove } from './plan.js';
 import { Prover } from './proof.js';
 import { nameOfMove, type MoveIdentity } from './records.js';
-import { sourceOf, type Source } from './source.js';
+import { sourceOf, type StateSource } from './source.js';
 import { recordedPlace } from './unlock.js';
 
 export interface MoveOptions extends Pick<EncryptOptions, 'dryRun' | 'freeze' | 'generateKey' | 'iterations'> {
@@ -42,21 +42,21 @@ export interface MoveOptions extends Pick<EncryptOptions, 'dryRun' | 'freeze' | 
 export interface Transfer {
   readonly move: StateMove;
   readonly identity: MoveIdentity;
-  readonly source: Source;
-  readonly to: Place;
+  readonly source: StateSource;
+  readonly to: StatePlace;
 }
 
 /** What the rehearsal saw at a source. */
 type Rehearsed = Pick<PulledState, 'lineage' | 'serial'> & { readonly isEmpty: boolean };
 
-interface Exclusion {
+interface ReasonToStay {
   readonly status: 'failed' | 'skipped';
   readonly reason: string;
 }
 
 const NO_FILES = new Map<string, undefined>();
 
-export function keyOf({ deployment }: Pick<StateMove, 'deployment'>): string {
+export function moveKeyOf({ deployment }: Pick<StateMove, 'deployment'>): string {
   return stateKeyOf(deployment) + (deployment.hcp?.id ?? '');
 }
 
@@ -64,7 +64,7 @@ export class MoveRun {
   readonly hcp: HcpEstate;
   readonly prover: Prover;
   readonly engines = new Map<string, Engine>();
-  readonly excluded = new Map<string, Exclusion>();
+  readonly excluded = new Map<string, ReasonToStay>();
   /** By `keyOf`. Undefined where there is no state yet. */
   readonly rehearsed = new Map<string, Rehearsed | undefined>();
   readonly considered = new Map<string, Transfer>();
@@ -92,11 +92,11 @@ export class MoveRun {
     return this.engines.get(workspace) ?? 'tofu';
   }
 
-  before(deployment: Deployment): Omit<Place, 'address'> {
+  before(deployment: Deployment): Omit<StatePlace, 'address'> {
     return { operation: this.operation, files: NO_FILES, deployment, engine: this.engineOf(deployment.workspace) };
   }
 
-  after({ plan, after, migrated }: MovePlan, deployment: Deployment): Omit<Place, 'address'> {
+  after({ plan, after, migrated }: MovePlan, deployment: Deployment): Omit<StatePlace, 'address'> {
     return {
       operation: { ...this.operation, opened: { ...this.operation.opened, ...after } },
       files: filesOf(plan),
@@ -105,12 +105,12 @@ export class MoveRun {
     };
   }
 
-  destinationOf(planned: MovePlan, { after, address }: StateMove): Place {
+  destinationOf(planned: MovePlan, { after, address }: StateMove): StatePlace {
     return { ...this.after(planned, { ...after, hcp: undefined }), address: nameOfAddress(address) };
   }
 
   transfersOf(planned: MovePlan, moves = planned.moves): Transfer[] {
-    return uniqueBy(moves, keyOf).map((move) => {
+    return uniqueBy(moves, moveKeyOf).map((move) => {
       const from = { ...this.before(move.deployment), address: nameOfAddress(move.from) };
       const to = this.destinationOf(planned, move);
       const identity = { workspace: move.deployment.workspace, from: recordedPlace(from), to: recordedPlace(to) };
@@ -132,7 +132,7 @@ export class MoveRun {
     for (let given = first; ; given = undefined) {
       const planned = given ?? (await this.operation.task('Planning', () => this.plan(this.options.destination)));
       for (const each of this.transfersOf(planned, [...planned.moves, ...planned.held]))
-        this.considered.set(keyOf(each.move), each);
+        this.considered.set(moveKeyOf(each.move), each);
       const known = this.excluded.size;
       if (planned.moves.length > 0) await check(planned);
       if (this.excluded.size === known) return planned;
@@ -144,7 +144,7 @@ export class MoveRun {
     }
   }
 
-  exclude(workspace: string, reason: string, status: Exclusion['status'] = 'failed'): void {
+  exclude(workspace: string, reason: string, status: ReasonToStay['status'] = 'failed'): void {
     if (!this.excluded.has(workspace)) this.excluded.set(workspace, { status, reason: maskSecrets(reason) });
   }
 
@@ -185,7 +185,7 @@ export class MoveRun {
 
 const filesOf = memoize(({ changes }: Plan) => new Map(changes.map(({ file, after }) => [file, after])));
 
-export function pathsOf({ moves }: MovePlan): Set<string> {
+export function movingWorkspacesOf({ moves }: MovePlan): Set<string> {
   return new Set(moves.map(({ deployment }) => deployment.workspace));
 }
 

@@ -9,17 +9,17 @@ import { holdLock, lockOn } from '../../engine/held-lock.js';
 import { ifApplied, pullStored, type PulledState } from '../../engine/pulled-state.js';
 import type { OpenSession } from '../../engine/runner.js';
 import type { Session } from '../../engine/session.js';
-import { outlineOf } from '../../engine/state-outline.js';
+import { stateOutlineOf } from '../../engine/state-outline.js';
 import { route } from '../../hcp/api.js';
 import { HcpLockHeld, type HcpClient } from '../../hcp/client.js';
 import type { HcpEstate } from '../hcp/workspaces.js';
-import { lockProblem, openPlace, requestFor, typeOf, type Place } from './places.js';
-import { recordOf, updateRecord, type MoveIdentity } from './records.js';
+import { lockProblem, openPlace, requestFor, typeOf, type StatePlace } from './places.js';
+import { moveRecordOf, updateRecord, type MoveIdentity } from './records.js';
 
 /** Found and undefined where it is certain that there is no state yet. */
 export type SourceState = Fact<PulledState | undefined>;
 
-export interface Source {
+export interface StateSource {
   /** It takes no lock, and refuses a source that is known not to be lockable. */
   read(open: OpenSession): Promise<SourceState>;
   /**
@@ -31,10 +31,10 @@ export interface Source {
   unlock(open: OpenSession): Promise<Fact<boolean>>;
 }
 
-export function sourceOf(hcp: HcpEstate, place: Place, move: MoveIdentity): Source {
+export function sourceOf(hcp: HcpEstate, place: StatePlace, move: MoveIdentity): StateSource {
   const { root } = place.operation.opened.snapshot;
   const recorded: RecordedLock = {
-    get: () => recordOf(root, move).lock,
+    get: () => moveRecordOf(root, move).lock,
     set: (lock) => updateRecord(root, move, { lock }),
   };
   return move.from.hcp
@@ -66,7 +66,7 @@ async function hostedState(client: HcpClient, workspace: HcpSettings): Promise<S
   if (state.kind === 'unknown') return unknown(`Its state cannot be read: ${state.reason}.`);
   if (state.kind === 'found') {
     const chunks = [state.value.bytes];
-    const outline = outlineOf(chunks);
+    const outline = stateOutlineOf(chunks);
     return outline ? found({ ...outline, chunks }) : unknown(`The download of the state of ${name} is no state.`);
   }
   // A 404 also means forbidden. Only the workspace itself says whether it has a state.
@@ -78,7 +78,7 @@ async function hostedState(client: HcpClient, workspace: HcpSettings): Promise<S
       );
 }
 
-function hostedSource(hcp: HcpEstate, address: HcpAddress, reason: string, recorded: RecordedLock): Source {
+function hostedSource(hcp: HcpEstate, address: HcpAddress, reason: string, recorded: RecordedLock): StateSource {
   // An older Terraform Enterprise does not give the reason back.
   const isOurs = (lock: HcpLock): boolean =>
     lock.reason === undefined ? recorded.get() !== undefined && lock.holder?.kind !== 'run' : lock.reason === reason;
@@ -130,7 +130,7 @@ function hostedSource(hcp: HcpEstate, address: HcpAddress, reason: string, recor
   };
 }
 
-function ordinarySource(place: Place, recorded: RecordedLock): Source {
+function ordinarySource(place: StatePlace, recorded: RecordedLock): StateSource {
   const { operation, engine, address } = place;
   const { programs, env } = operation.opened.invocation;
   const { selfReleasingLock, expiringLock } = backendType(typeOf(place));

@@ -7,23 +7,23 @@ import { withEngines } from '../deployments/engines.js';
 import { reopen, type EncryptOperation } from '../encrypt/operation.js';
 import { HcpEstate } from '../hcp/workspaces.js';
 import type { OpenedEstate } from '../open-estate.js';
-import { nameOfAddress, typeOf, type Place } from './places.js';
+import { nameOfAddress, typeOf, type StatePlace } from './places.js';
 import { strandedLocks, updateRecord, type MoveRecord, type RecordedPlace } from './records.js';
 import { sourceOf } from './source.js';
 
-export function recordedPlace({ address, engine, deployment }: Place): RecordedPlace {
+export function recordedPlace({ address, engine, deployment }: StatePlace): RecordedPlace {
   const { cliWorkspace, varFiles, hcp } = deployment;
   const hosted = hcp && { host: hcp.host, organization: hcp.organization, name: hcp.name };
   return { address, engine, cliWorkspace, backendConfig: shownBackendConfig(deployment), varFiles, hcp: hosted };
 }
 
 /** A record holds no secret setting, so the estate's own deployment is taken where there is one. */
-export function placeOf(
+export function placeFromRecord(
   operation: EncryptOperation,
-  files: Place['files'],
+  files: StatePlace['files'],
   workspace: string,
   { address, engine, cliWorkspace, backendConfig, varFiles }: RecordedPlace,
-): Place {
+): StatePlace {
   const { estate, settings } = operation.opened;
   const alike = deploymentsOf(estate, settings).filter(
     (each) => each.workspace === workspace && shownBackendConfig(each).join() === backendConfig.join(),
@@ -70,7 +70,9 @@ export async function unlockStranded(earlier: EncryptOperation): Promise<Unlocke
             updateRecord(root, record, { lock: undefined });
             return;
           }
-          const outcome = await sourceOf(hcp, placeOf(operation, new Map(), workspace, from), record).unlock(open);
+          const outcome = await sourceOf(hcp, placeFromRecord(operation, new Map(), workspace, from), record).unlock(
+            open,
+          );
           if (outcome.kind === 'found') unlocked.push(...(outcome.value ? [from.address] : []));
           else
             failures.push(

@@ -16,12 +16,12 @@ import { isWaiting } from '../../report/verdict.js';
 import { planWave } from '../batch/estate-batch.js';
 import { waveNumberOf } from '../batch/plan-waves.js';
 import { verifiedByShards } from '../batch/shards.js';
-import { describePlan, refuseConflicts, withFacts } from '../migration.js';
+import { describePlan, refuseWaveConflicts, withFacts } from '../migration.js';
 import { openEstate, selectionOf, type OpenedEstate } from '../open-estate.js';
 import { excludeFailures, type PlanWithResult, type RehearsalOptions } from '../prepare-migration.js';
 import type { SavedResult } from '../saved-results.js';
-import { Publisher, type Outcome } from './publish.js';
-import type { Repository } from './repository.js';
+import { Publisher, type PublishOutcome } from './publish.js';
+import type { ForgeRepository } from './repository.js';
 import { identityOf, readWaves, standingOf, type Wave, type Waves } from './waves.js';
 
 export interface AdvanceOptions {
@@ -38,19 +38,23 @@ export interface AdvanceOptions {
   readonly waitsFor?: ((wave: Wave) => string | undefined) | undefined;
 }
 
-export async function advance(repository: Repository, options: AdvanceOptions, progress: Progress): Promise<Result> {
+export async function advancePullRequests(
+  repository: ForgeRepository,
+  options: AdvanceOptions,
+  progress: Progress,
+): Promise<Result> {
   if (options.verify ?? options.fromShards) await repository.clone.copyLocalInputs();
   const opened = await openEstate(repository.invocation);
   return withFacts(opened, progress, async (facts) => {
     const listed = await readWaves(repository, opened, facts);
-    refuseConflicts(listed.order);
+    refuseWaveConflicts(listed.order);
     const verify = await verificationOf(repository, opened, listed, options);
     return new Round(repository, opened, facts, listed, { ...options, verify }, progress).run();
   });
 }
 
 async function verificationOf(
-  { checkout }: Repository,
+  { checkout }: ForgeRepository,
   opened: OpenedEstate,
   { plan, order }: Waves,
   { verify, fromShards, wave }: AdvanceOptions,
@@ -82,7 +86,7 @@ class Round {
   private isOutage = false;
 
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: ForgeRepository,
     private readonly opened: OpenedEstate,
     private readonly facts: FactStore,
     private readonly listed: Waves,
@@ -104,7 +108,7 @@ class Round {
       gone.push({ branch: each.branch, state: 'open', workspaces: [], owners: [], ...outcome });
     }
     // Those that need no request go first, since closing one makes room for another.
-    const outcomes = new Map<Wave, Outcome>();
+    const outcomes = new Map<Wave, PublishOutcome>();
     for (const wave of new Set([...chosen.filter((each) => this.finished.has(each)), ...chosen]))
       outcomes.set(wave, await this.attempt(() => (this.finished.has(wave) ? this.settle(wave) : this.move(wave))));
 
@@ -121,7 +125,7 @@ class Round {
   }
 
   /** One wave's failure does not stop the others. */
-  private async attempt(work: () => Promise<Outcome>): Promise<Outcome> {
+  private async attempt(work: () => Promise<PublishOutcome>): Promise<PublishOutcome> {
     stopIfInterrupted();
     if (this.isOutage) return { reason: 'It was not looked at, after the failure above.' };
     try {
@@ -137,7 +141,7 @@ class Round {
   }
 
   /** For a wave that has nothing to change. */
-  private async settle(wave: Wave): Promise<Outcome> {
+  private async settle(wave: Wave): Promise<PublishOutcome> {
     if (wave.blocked.length > 0) return this.stop(wave, 'blocked', `Blocked: ${listOf(wave.blocked, 3)}.`);
     const selects = selectionOf(this.opened.settings);
     const isLeftOut = wave.workspaces.some((path) => this.listed.staying.has(path) && !selects(path));
@@ -158,11 +162,11 @@ class Round {
   }
 
   /** The warning also goes on a branch that someone has pushed to, as "Update branch" does: it is no safer to merge. */
-  private async stop(wave: Wave, state: 'waiting' | 'blocked', reason: string): Promise<Outcome> {
+  private async stop(wave: Wave, state: 'waiting' | 'blocked', reason: string): Promise<PublishOutcome> {
     return { state, reason, ...(await this.publisher.hold(wave, reason)) };
   }
 
-  private async move(wave: Wave): Promise<Outcome> {
+  private async move(wave: Wave): Promise<PublishOutcome> {
     const { request, remote, branch } = wave;
     const { verify, maxOpen, waitsFor } = this.options;
     if (request?.state === 'closed') {

@@ -5,10 +5,10 @@ import { ForgeFailure } from '../../forge/api.js';
 import type { PullRequest, Text } from '../../forge/forge.js';
 import type { PullRequestResult } from '../../plan/result.js';
 import { hasNote, isOwnBody, keepsProof, withHold, withNotes } from '../../report/pull-request-body.js';
-import { explainGit, type Repository } from './repository.js';
+import { explainGit, type ForgeRepository } from './repository.js';
 import { WITHDRAWN, withoutTags, type BranchRequest } from './waves.js';
 
-export type Outcome = Partial<PullRequestResult>;
+export type PublishOutcome = Partial<PullRequestResult>;
 
 export interface Proposal extends Text {
   readonly tree: string;
@@ -24,12 +24,12 @@ const TARGET = /OpenTofu \d[\w.-]*/;
 
 export class Publisher {
   constructor(
-    private readonly repository: Repository,
+    private readonly repository: ForgeRepository,
     private readonly dryRun: boolean,
   ) {}
 
   /** The branch must be ours, or absent. One that an earlier run pushed before it was stopped only gets its request. */
-  async propose({ branch, remote, request }: BranchRequest, proposal: Proposal): Promise<Outcome> {
+  async propose({ branch, remote, request }: BranchRequest, proposal: Proposal): Promise<PublishOutcome> {
     const { clone, forge } = this.repository;
     const isCurrent = remote?.parent === clone.base && remote.tree === proposal.tree;
     const push = async (): Promise<void> => {
@@ -66,14 +66,14 @@ export class Publisher {
   }
 
   /** Warns in an open request whose wave cannot go now. Closing it would lose its reviews to a passing fault. */
-  async hold({ request }: BranchRequest, reason: string | undefined): Promise<Outcome> {
+  async hold({ request }: BranchRequest, reason: string | undefined): Promise<PublishOutcome> {
     if (request?.state !== 'open') return {};
     const edited = await this.edit(request, { ...request, body: withHold(request.body, reason) });
     return edited ? { action: reason === undefined ? 'update' : 'hold' } : {};
   }
 
   /** Closes a request that is no longer needed, unless someone has made it theirs. */
-  async withdraw({ request, remote }: BranchRequest, reason: string): Promise<Outcome> {
+  async withdraw({ request, remote }: BranchRequest, reason: string): Promise<PublishOutcome> {
     if (request?.state !== 'open') return {};
     const { number, url, title, body } = request;
     if (!remote?.isOwn || !isOwnBody(body))

@@ -7,7 +7,7 @@ import { mergeResults } from '../../plan/merge.js';
 import type { Result } from '../../plan/result.js';
 import type { Invocation } from '../open-estate.js';
 import { resolveSettings } from '../settings.js';
-import { advance, type AdvanceOptions } from './advance.js';
+import { advancePullRequests, type AdvanceOptions } from './advance.js';
 import { locate, refuseSharedToken, withoutTokens, withRepository, type Located } from './repository.js';
 
 export interface PullRequestOptions extends Omit<AdvanceOptions, 'waitsFor'> {
@@ -34,7 +34,9 @@ export async function openPullRequests(
   const safe = estates.map((located) => withoutTokens(located, origins));
   const [only] = safe.length === 1 ? safe : [];
   const merged = only
-    ? mergeResults([await withRepository(only, progress, (repository) => advance(repository, options, progress))])
+    ? mergeResults([
+        await withRepository(only, progress, (repository) => advancePullRequests(repository, options, progress)),
+      ])
     : await (await import('../fleet/requests.js')).advanceFleet(safe, options, flagged, progress);
   if (options.wave !== undefined && merged.pullRequests?.every(({ branch }) => branch?.endsWith('/shared')))
     throw new UsageError(

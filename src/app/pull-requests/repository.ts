@@ -24,7 +24,7 @@ export interface Located {
   readonly origin: Origin;
 }
 
-export interface Repository extends Located {
+export interface ForgeRepository extends Located {
   /** For the estate in the clone. */
   readonly invocation: Invocation;
   readonly forge: Forge;
@@ -80,7 +80,7 @@ export function explainGit({ tokenVariable, token, kind }: Origin, { message }: 
 export function withRepository<T>(
   located: Located,
   progress: Progress,
-  use: (repository: Repository) => Promise<T>,
+  use: (repository: ForgeRepository) => Promise<T>,
 ): Promise<T> {
   const { invocation, checkout, origin } = located;
   const { token, kind } = origin;

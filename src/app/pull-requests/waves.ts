@@ -10,7 +10,7 @@ import type { Plan } from '../../plan/plan.js';
 import { hasNote } from '../../report/pull-request-body.js';
 import { orderOf, planMigration, type Order } from '../migration.js';
 import type { OpenedEstate } from '../open-estate.js';
-import { slugOf, type Repository } from './repository.js';
+import { slugOf, type ForgeRepository } from './repository.js';
 
 /** We put the first in the title of a request that we close. A person puts the second there to get a new one. */
 export const WITHDRAWN = '[withdrawn]';
@@ -59,7 +59,7 @@ export interface Waves {
   readonly ownersOf: (workspace: string) => readonly string[];
 }
 
-export async function requestOn({ forge, branches }: Repository, branch: string): Promise<BranchRequest> {
+export async function requestOn({ forge, branches }: ForgeRepository, branch: string): Promise<BranchRequest> {
   const all = await forge.requestsFrom(branch);
   const [newest] = all;
   const isVoid =
@@ -69,7 +69,7 @@ export async function requestOn({ forge, branches }: Repository, branch: string)
 }
 
 /** `opened` is the estate in the repository's clone. Without `facts`, nothing is looked up, as in a scan. */
-export async function readWaves(repository: Repository, opened: OpenedEstate, facts?: FactStore): Promise<Waves> {
+export async function readWaves(repository: ForgeRepository, opened: OpenedEstate, facts?: FactStore): Promise<Waves> {
   const { branchPrefix, branches } = repository;
   const plan = await planMigration(opened, facts);
   const order = orderOf(plan);

@@ -18,7 +18,7 @@ import { mergeThreeWay, pickChanges } from '../../tree/merge.js';
 import type { Snapshot } from '../../tree/snapshot.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { estateIn, replan, type Replan } from './replan.js';
-import { isLockFile, isTofuLock, sameLines, textOf, undoFile, withText, type PastChange } from './undo-file.js';
+import { isLockFile, isTofuLock, sameLines, latin1Of, undoFile, withText, type PastChange } from './undo-file.js';
 
 export interface History {
   /** By each file's path today, oldest first. */
@@ -42,7 +42,7 @@ export function historyOfRuns(root: string, runs: readonly Journal[], moved: Rea
   return { changes, moved, target: runs.at(-1)?.target, oldText: '"git log -p FILE" shows both' };
 }
 
-interface Revision extends OpenedEstate {
+interface EstateAtCommit extends OpenedEstate {
   /** Undefined for the files on disk. */
   readonly commit: string | undefined;
   readonly files: FileSystem;
@@ -68,8 +68,8 @@ export async function historyInGit(
   let changes = new Map<string, PastChange[]>();
   let moved = new Set<string>();
   let target: string | undefined;
-  let latest: Revision | undefined;
-  const open = async (commit: string | undefined): Promise<Revision> => {
+  let latest: EstateAtCommit | undefined;
+  const open = async (commit: string | undefined): Promise<EstateAtCommit> => {
     const files = commit === undefined ? DISK : await filesOfCommit(snapshot.root, commit, invocation.env);
     const at = estateIn(opened, files);
     return { ...at, commit, files, staying: await stillOnTerraform(at, at.estate.workspaces) };
@@ -87,7 +87,7 @@ export async function historyInGit(
     const arrivals = paths.filter((path) => moves(path) && from.staying.has(path));
     for (const path of arrivals) moved.add(path);
 
-    const found = new Map<string, Match>();
+    const found = new Map<string, MatchedChange>();
     const consider = ({ files }: Replan, others: ReadonlyMap<string, Content | undefined> = new Map()): void => {
       for (const file of new Set([...files.keys(), ...others.keys()])) {
         const planned = files.get(file) ?? { after: others.get(file), rules: [], workspaces: [] };
@@ -139,13 +139,13 @@ export async function historyInGit(
       if (isLockFile(file)) {
         const isMove = !isTofuLock(before) && isTofuLock(actual) && (before ?? arrivals.includes(directoryOf(file)));
         if (isMove) found.set(file, { score: 0, change: { ...change, after: actual } });
-      } else if ([before, actual].some((side) => isGuardFile(nameOf(file), () => textOf(side)))) {
+      } else if ([before, actual].some((side) => isGuardFile(nameOf(file), () => latin1Of(side)))) {
         // A merge may bring the guard of a unit that has moved on the other side, which no plan would write.
         if (!sameLines(before, actual)) found.set(file, { score: 0, change: { ...change, after: actual } });
       } else if (before && actual && change.after && known?.score !== Infinity) {
-        const byHand = pickChanges(textOf(before), textOf(actual), engineSwapped);
-        const both = mergeThreeWay(textOf(before), textOf(change.after), byHand);
-        if (byHand === textOf(before) || both.kind === 'conflict') continue;
+        const byHand = pickChanges(latin1Of(before), latin1Of(actual), engineSwapped);
+        const both = mergeThreeWay(latin1Of(before), latin1Of(change.after), byHand);
+        if (byHand === latin1Of(before) || both.kind === 'conflict') continue;
         found.set(file, { ...known, score: 0, change: { ...change, after: withText(before, both.content) } });
       }
     }
@@ -236,7 +236,7 @@ function renamesIn({ renames }: GitStep, after: OpenedEstate): (path: string) =>
   };
 }
 
-interface Match {
+interface MatchedChange {
   readonly change: PastChange;
   /** Infinite when the planned change is all that happened to the file. */
   readonly score: number;
@@ -247,13 +247,18 @@ const VERSION = /\d+(?:\.\d+)+/g;
 const withoutVersions = (text: string): string => text.replace(VERSION, '#').replaceAll('\r\n', '\n');
 
 /** The part of a planned change that really happened, perhaps with another OpenTofu version. */
-function matchOf(planned: PastChange, actual: Content | undefined, isWave: boolean, target: string): Match | undefined {
+function matchOf(
+  planned: PastChange,
+  actual: Content | undefined,
+  isWave: boolean,
+  target: string,
+): MatchedChange | undefined {
   const { before, after } = planned;
   if (sameLines(before, actual) || sameLines(before, after)) return undefined;
   if (!after || !actual) return after === actual ? { change: planned, score: Infinity } : undefined;
 
   const [removed, added] = [new Set<string>(), new Map<string, string[]>()];
-  pickChanges(textOf(before), textOf(actual), (gone, lines) => {
+  pickChanges(latin1Of(before), latin1Of(actual), (gone, lines) => {
     for (const line of gone) removed.add(line);
     for (const line of lines) remember(added, withoutVersions(line), () => []).push(line);
     return undefined;
@@ -266,7 +271,7 @@ function matchOf(planned: PastChange, actual: Content | undefined, isWave: boole
     seen = written?.match(VERSION)?.[line.match(VERSION)?.indexOf(target) ?? -1] ?? seen;
     return written === undefined ? [] : [written];
   };
-  const text = pickChanges(textOf(before), textOf(after), (gone, lines) => {
+  const text = pickChanges(latin1Of(before), latin1Of(after), (gone, lines) => {
     const written = lines.flatMap(asWritten);
     if (written.length === lines.length && gone.every((line) => removed.has(line))) {
       score += 1;
@@ -277,7 +282,7 @@ function matchOf(planned: PastChange, actual: Content | undefined, isWave: boole
     score -= 1;
     return lines;
   });
-  if (text === textOf(before)) return undefined;
+  if (text === latin1Of(before)) return undefined;
   const content = withText(actual, text);
   const isAll = sameLines(content, actual);
   return { change: { ...planned, after: isAll ? actual : content }, score: isAll ? Infinity : score, target: seen };

@@ -16,10 +16,10 @@ import { withEngines } from '../deployments/engines.js';
 import { withOperation, type EncryptOperation } from '../encrypt/operation.js';
 import { HcpEstate } from '../hcp/workspaces.js';
 import { digestOf } from '../move-state/content.js';
-import { isEmpty, openPlace, type Place } from '../move-state/places.js';
+import { isEmptyState, openPlace, type StatePlace } from '../move-state/places.js';
 import { readMoves, runOf, strandedLocks, type MoveRecord } from '../move-state/records.js';
 import { sourceOf } from '../move-state/source.js';
-import { placeOf, unlockStranded, type Unlocked } from '../move-state/unlock.js';
+import { placeFromRecord, unlockStranded, type Unlocked } from '../move-state/unlock.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { Undo } from './choose-run.js';
 import { estateIn } from './replan.js';
@@ -36,7 +36,7 @@ export function relocatedBetween(one: OpenedEstate, other: OpenedEstate): string
   });
 }
 
-function filesAt(swaps: readonly Swap[], side: 'from' | 'to'): Place['files'] {
+function filesAt(swaps: readonly Swap[], side: 'from' | 'to'): StatePlace['files'] {
   return new Map(swaps.map((swap) => [swap.file, swap[side]]));
 }
 
@@ -82,14 +82,16 @@ export async function checkWayBack(opened: OpenedEstate, undo: Undo, progress: P
     const hcp = new HcpEstate(back, operation.network);
     const problemWith = async (record: MoveRecord, open: OpenSession): Promise<string[]> => {
       const { workspace, from, to, digests } = record;
-      const destination = placeOf({ ...operation, opened: moved }, now, workspace, to);
+      const destination = placeFromRecord({ ...operation, opened: moved }, now, workspace, to);
       const stored = await openPlace(open, destination, false, pullStored);
       if (stored.kind === 'unknown') return [`${to.address} cannot be read, so it may have changed: ${stored.reason}`];
-      if (stored.kind === 'absent' || (isEmpty(stored.value) && digests.length === 0)) return [];
+      if (stored.kind === 'absent' || (isEmptyState(stored.value) && digests.length === 0)) return [];
       if (digestOf(stored.value) === digests.at(-1)) return [];
-      const old = await sourceOf(hcp, placeOf({ ...operation, opened: back }, then, workspace, from), record).read(
-        open,
-      );
+      const old = await sourceOf(
+        hcp,
+        placeFromRecord({ ...operation, opened: back }, then, workspace, from),
+        record,
+      ).read(open);
       return old.kind === 'found'
         ? stepsBack(record, stored.value, old.value)
         : [`${workspace}: ${to.address} has changed since the move, and ${from.address} cannot be read. ${old.reason}`];

@@ -46,7 +46,7 @@ import { checkWayBack, movesOf, refuseToRelocate, relocatedBetween, unlockSource
 import { estateIn } from './replan.js';
 import { inspectStates, restoreStates, type InspectedState } from './states.js';
 import { planTakeBack, unpinnedNotes, type TakeBack } from './take-back.js';
-import { textOf } from './undo-file.js';
+import { latin1Of } from './undo-file.js';
 
 /** It has either `undo`, which puts back the files of one run, or `takeBack`. */
 export interface RollbackPlan {
@@ -159,7 +159,7 @@ export async function planRollback(
 }
 
 function notesOnUnits(opened: OpenedEstate, swaps: readonly Swap[]): string[] {
-  if (!swaps.some(({ from }) => textOf(from).includes(BINARY))) return [];
+  if (!swaps.some(({ from }) => latin1Of(from).includes(BINARY))) return [];
   const after = estateIn(opened, DISK, new Map(swaps.map(({ file, to }) => [file, to])));
   return unpinnedNotes(opened.estate, after.estate);
 }

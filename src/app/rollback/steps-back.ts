@@ -12,7 +12,7 @@ import type { MoveRecord } from '../move-state/records.js';
 const FILE = '~/moved.tfstate';
 
 /** A sentence, and the commands that go with it. */
-type Step = readonly [string, ...string[]];
+type ManualStep = readonly [string, ...string[]];
 
 /** None when the source can take over as it is. `source` is undefined where it has no state. */
 export function stepsBack(record: MoveRecord, moved: PulledState, source: PulledState | undefined): string[] {
@@ -34,9 +34,9 @@ export function stepsBack(record: MoveRecord, moved: PulledState, source: Pulled
   const unlock = from.hcp || lock === undefined ? [] : [commandAt(from, `force-unlock -force ${shellWord(lock)}`)];
   const there = `In ${workspace} of another checkout, from before the move, run:`;
   const file = from.address.slice('local:'.length);
-  const fetch: Step[] =
+  const fetch: ManualStep[] =
     typeOf(from) === 'local' && !isAbsolute(file) ? [[`Copy ${file} from that checkout to this one.`]] : [];
-  const steps: Step[] = isCopied
+  const steps: ManualStep[] = isCopied
     ? [[there, initAt(from), ...repairs], ...fetch, ['Run this command again.']]
     : [
         ['Stop its runners.'],

@@ -22,7 +22,7 @@ import { mergeThreeWay, pickChanges } from '../../tree/merge.js';
 import type { OpenedEstate } from '../open-estate.js';
 import { contentIn, type History } from './history.js';
 import { estateIn, replan } from './replan.js';
-import { isLockFile, refuseConflicts, textOf, undoFile, undoLock, withText, type UndoneFile } from './undo-file.js';
+import { isLockFile, refuseConflicts, latin1Of, undoFile, undoLock, withText, type UndoneFile } from './undo-file.js';
 
 export interface TakeBack {
   readonly workspaces: readonly string[];
@@ -290,15 +290,15 @@ function withUnplanned(
   now: Content | undefined,
   planned: Content | undefined,
 ): Content | undefined {
-  if (!start && textOf(now).includes('encryption {')) return now;
+  if (!start && latin1Of(now).includes('encryption {')) return now;
   if (!start || !now || !planned) return planned;
-  const kept = pickChanges(textOf(start), textOf(now), (removed, added) =>
+  const kept = pickChanges(latin1Of(start), latin1Of(now), (removed, added) =>
     [...removed, ...added].every((line) => MODULE_SOURCE.test(line)) && [...removed, ...added].join('').trim() !== ''
       ? added
       : added.some((line) => line.includes('state_encryption'))
         ? added
         : undefined,
   );
-  const merge = mergeThreeWay(textOf(start), textOf(planned), kept);
+  const merge = mergeThreeWay(latin1Of(start), latin1Of(planned), kept);
   return merge.kind === 'merged' ? withText(planned, merge.content) : planned;
 }

@@ -6,7 +6,7 @@ import { nameOf } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { lineEndingAt } from '../../core/range.js';
 import { LOCK_FILE } from '../../estate/workspace.js';
-import { parseLock, printLock, type Lock, type LockEntry } from '../../steps/locks/lock-file.js';
+import { parseLock, printLock, type ParsedLock, type LockEntry } from '../../steps/locks/lock-file.js';
 import { underTofu } from '../../steps/locks/versions.js';
 import { sameContent, type Content } from '../../tree/change.js';
 import { mergeThreeWay } from '../../tree/merge.js';
@@ -28,7 +28,7 @@ export interface UndoneFile {
 }
 
 /** Latin-1 keeps every byte. */
-export const textOf = (content: Content | undefined): string => content?.bytes.toString('latin1') ?? '';
+export const latin1Of = (content: Content | undefined): string => content?.bytes.toString('latin1') ?? '';
 
 export function withText(content: Content, text: string): Content {
   return { ...content, bytes: Buffer.from(text, 'latin1') };
@@ -36,7 +36,7 @@ export function withText(content: Content, text: string): Content {
 
 /** git may check a file out with other line endings than it stores. */
 export function sameLines(a: Content | undefined, b: Content | undefined): boolean {
-  const lines = (content: Content): string => textOf(content).replaceAll('\r\n', '\n');
+  const lines = (content: Content): string => latin1Of(content).replaceAll('\r\n', '\n');
   return sameContent(a, b) || (a !== undefined && a.link === b?.link && lines(a) === lines(b));
 }
 
@@ -84,7 +84,7 @@ function withoutCancelled(changes: readonly PastChange[]): PastChange[] {
   return standing;
 }
 
-function lockIn(content: Content | undefined): Lock | undefined {
+function lockIn(content: Content | undefined): ParsedLock | undefined {
   return content && valueOf(parseLock(new TextDecoder().decode(content.bytes)));
 }
 
@@ -105,7 +105,7 @@ export function undoLock(file: string, now: Content | undefined, changes: readon
 
   const ending = lineEndingAt(lock.text, 0);
   const written = (text: string): Content => ({ ...now, bytes: Buffer.from(text.replace(/\r?\n/g, ending)) });
-  const summary = (each: Lock | undefined): string | undefined =>
+  const summary = (each: ParsedLock | undefined): string | undefined =>
     each?.entries.map((entry) => `${versionOf(entry)} ${entry.constraints ?? ''}`).join();
   if (move && summary(lockIn(move.after)) === summary(lock)) {
     return { content: move.before && written(move.before.bytes.toString()), conflicts: [] };

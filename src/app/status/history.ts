@@ -6,18 +6,18 @@ import type { Progress } from '../../core/progress.js';
 import { count } from '../../core/prose.js';
 import { askGit } from '../../engine/git-checkout.js';
 import { enginesOf } from '../../plan/engines.js';
-import type { History } from '../../plan/result.js';
+import type { HistoryResult } from '../../plan/result.js';
 import { openEstateAt } from '../estate-at-commit.js';
 import { selectionOf, type OpenedEstate } from '../open-estate.js';
 import { countEngines, encryptionInUse } from './totals.js';
 
-type Sample = History['commits'][number];
+type Sample = HistoryResult['commits'][number];
 type Commit = Pick<Sample, 'commit' | 'date'>;
 
 /** A partial clone would otherwise fetch each old file from its remote. */
 const NO_FETCH = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: 'none', LC_ALL: 'C' };
 
-export async function historyOf(now: OpenedEstate, progress: Progress): Promise<History> {
+export async function historyOf(now: OpenedEstate, progress: Progress): Promise<HistoryResult> {
   const env = { ...now.invocation.env, ...NO_FETCH };
   const git = (...args: string[]): Promise<Fact<Buffer>> => askGit(now.snapshot.root, env, args);
   const listed = await git('rev-list', '--first-parent', '--timestamp', `-${MAX_LISTED_COMMITS}`, 'HEAD', '--', '.');

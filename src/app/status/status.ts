@@ -7,7 +7,7 @@ import { listOf, shellWord } from '../../core/prose.js';
 import { readCodeOwners } from '../../estate/code-owners.js';
 import { mergeResults } from '../../plan/merge.js';
 import type { Plan } from '../../plan/plan.js';
-import { inEstate, resultOf, type History, type Result, type StatusResult } from '../../plan/result.js';
+import { inEstate, resultOf, type HistoryResult, type Result, type StatusResult } from '../../plan/result.js';
 import type { Suggestion } from '../../report/document.js';
 import { pathIn } from '../../report/names.js';
 import { estateRoot } from '../../tree/snapshot.js';
@@ -35,7 +35,7 @@ interface EstateStatus {
   readonly name: string;
   readonly result: Result;
   readonly next: readonly Suggestion[];
-  readonly history: History | undefined;
+  readonly history: HistoryResult | undefined;
 }
 
 export async function readStatus(invocations: readonly Invocation[], options: StatusOptions): Promise<StatusResult> {

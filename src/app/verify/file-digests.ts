@@ -39,7 +39,7 @@ export function kindOf(path: string): 'file' | 'directory' | undefined {
   }
 }
 
-export interface Listing {
+export interface DigestedFiles {
   /** By real path: a file's digest, or where a link leads. */
   readonly entries: ReadonlyMap<string, string>;
   /** The files that are small enough to be read. */
@@ -60,7 +60,7 @@ export class FileDigests {
     private readonly since: number,
   ) {}
 
-  list(paths: Iterable<string>): Listing {
+  list(paths: Iterable<string>): DigestedFiles {
     const listing = { entries: new Map<string, string>(), files: [] as string[], visited: new Set<string>() };
     const { entries, files, visited } = listing;
     const pending = [...paths];
@@ -91,7 +91,7 @@ export class FileDigests {
   }
 
   /** The listing with one engine's files laid over it. So a rehearsed file and the same one written are alike. */
-  seenWith({ entries, visited }: Listing, files: Replacements): [string, string][] {
+  seenWith({ entries, visited }: DigestedFiles, files: Replacements): [string, string][] {
     const seen = new Map(entries);
     const isListed = (path: string): boolean =>
       visited.has(path) || (path.length > this.root.length && isInput(basename(path)) && isListed(dirname(path)));

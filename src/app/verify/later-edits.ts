@@ -30,11 +30,11 @@ export interface CarriedEdits {
 /** Absent when nothing was edited. Unknown when an edit cannot be given to Terraform. */
 export type LaterEdits = (workspace: string) => Promise<Fact<CarriedEdits>>;
 
-type Change = Omit<FileChange, 'action'>;
+type LaterEdit = Omit<FileChange, 'action'>;
 
 interface Move {
   /** Oldest first. A file may be changed several times. */
-  readonly changes: readonly Change[];
+  readonly changes: readonly LaterEdit[];
   isNewer(file: string): boolean;
 }
 
@@ -83,7 +83,10 @@ function moveInJournal({ estate, snapshot: { root } }: OpenedEstate): { move: Mo
 /** The commit that wrote the line which shows that the workspace has moved. Absent if that line is not committed. */
 export async function commitThatMoved(opened: OpenedEstate, workspace: string): Promise<Fact<string>> {
   const { snapshot, invocation } = opened;
-  const all = (enginesOf(opened)).get(workspace)?.evidence.filter(({ engine }) => engine === 'opentofu') ?? [];
+  const all =
+    enginesOf(opened)
+      .get(workspace)
+      ?.evidence.filter(({ engine }) => engine === 'opentofu') ?? [];
   // Encryption and guards may come long after the move.
   const [evidence] = ['lock', 'pin', 'runner', 'guard'].flatMap((kind) => all.filter((each) => each.kind === kind));
   if (!evidence) return absent('nothing shows that it has moved');
@@ -107,7 +110,7 @@ async function moveInCommit({ snapshot, invocation }: OpenedEstate, commit: stri
   ]);
   const contentIn = ({ changed }: CommitDifferences, file: string): Content | undefined =>
     changed.has(file) ? changed.get(file) : onDisk(root, file);
-  const changes = sortedUnique([...before.changed.keys(), ...after.changed.keys()]).flatMap((file): Change | [] => {
+  const changes = sortedUnique([...before.changed.keys(), ...after.changed.keys()]).flatMap((file): LaterEdit | [] => {
     // A lock that was deleted before the move would let Terraform upgrade too, and so hide the upgrade.
     const old = contentIn(before, file) ?? (nameOf(file) === LOCK_FILE ? base.get(file) : undefined);
     const change = { file, before: old, after: contentIn(after, file) };
@@ -122,7 +125,7 @@ function versionsIn(lock: Content | undefined): string[] {
 }
 
 /** Takes one change of the move out of a file. A string says why that cannot be done. */
-function without({ file, before, after }: Change, now: Content | undefined): Content | undefined | string {
+function without({ file, before, after }: LaterEdit, now: Content | undefined): Content | undefined | string {
   if (sameContent(now, after) || sameContent(now, before)) return before;
   if (nameOf(file) === LOCK_FILE) {
     if (!now) return `${file} is gone`;

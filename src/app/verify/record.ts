@@ -57,7 +57,7 @@ const fileSchema = z.object({ formatVersion: z.literal(1), entry: entrySchema, s
 export type ProofInputs = z.infer<typeof inputsSchema>;
 export type Digests = z.infer<typeof digestsSchema>;
 export type Proof = z.infer<typeof proofSchema>;
-type Entry = z.infer<typeof entrySchema>;
+type RecordedProof = z.infer<typeof entrySchema>;
 
 /** It leaves out every secret. Deployments that differ in those alone share an id, and their digests tell them apart. */
 export function idOf(deployment: Deployment): string {
@@ -101,9 +101,9 @@ export class VerifyRecord {
     return createHmac('sha256', this.key).update(JSON.stringify(value)).digest('hex');
   }
 
-  read(deployment: Deployment): Fact<Entry> {
+  read(deployment: Deployment): Fact<RecordedProof> {
     const name = `${idOf(deployment)}.json`;
-    const unusable = (cause: string): Fact<Entry> =>
+    const unusable = (cause: string): Fact<RecordedProof> =>
       unknown(`Its record, ${OWN_DIRECTORY}/${DIRECTORY}/${name}, ${cause}.`);
     let bytes;
     try {
@@ -122,7 +122,7 @@ export class VerifyRecord {
       : unusable('was edited, or is from another user, machine or cache');
   }
 
-  save(deployment: Deployment, unordered: Entry): void {
+  save(deployment: Deployment, unordered: RecordedProof): void {
     // Parsing puts the fields in the order in which `read` will see them.
     const entry = entrySchema.parse(unordered);
     const file = { formatVersion: 1, entry, seal: this.digestOf(entry) };

@@ -13,13 +13,13 @@ import { select, type Terminal } from '../../ui/prompts.js';
 import type { PlanWithResult, RehearsalOptions } from '../prepare-migration.js';
 import { movingIn } from './summary.js';
 
-export type Verify = NonNullable<RehearsalOptions['verify']>;
-type Rehearse = (verify: Verify, progress: Progress) => Promise<PlanWithResult>;
+export type VerifyFlags = NonNullable<RehearsalOptions['verify']>;
+type Rehearse = (verify: VerifyFlags, progress: Progress) => Promise<PlanWithResult>;
 
 const MOST_LINES = 12;
 
 /** Shows each state's result as it comes. The plan that it gives leaves out the workspaces that did not pass. */
-export async function prove(terminal: Terminal, verify: Verify, rehearse: Rehearse): Promise<PlanWithResult> {
+export async function prove(terminal: Terminal, verify: VerifyFlags, rehearse: Rehearse): Promise<PlanWithResult> {
   const describe = describer();
   const onResult = (deployment: DeploymentResult): void => {
     const { result = 'unverified' } = deployment;

@@ -27,7 +27,7 @@ import { choicesOf, rulesAdded, waveIn, withAnswers, type Answer, type Answers }
 import { browseDiffs } from './diffs.js';
 import { askToLeaveHcp } from './leave-hcp.js';
 import { openingLines, overviewOf, stageOf, type Stage } from './overview.js';
-import { prove, proveAndAsk, type Verify } from './proof.js';
+import { prove, proveAndAsk, type VerifyFlags } from './proof.js';
 import {
   askAfterLastMove,
   CLEAN_UP_QUESTIONS,
@@ -65,7 +65,7 @@ const GUARD = 'Guard';
 /** In place of a migration, the user may choose to leave HCP or, after the last move, to encrypt or to do nothing. */
 export async function runWizard(
   first: OpenedEstate,
-  verify: Verify | undefined,
+  verify: VerifyFlags | undefined,
   style: TextStyle,
 ): Promise<WizardOutcome | NextCommand | undefined> {
   const terminal = new Terminal(style);
@@ -122,7 +122,7 @@ class Wizard {
   constructor(
     private first: OpenedEstate,
     private readonly terminal: Terminal,
-    private readonly verify: Verify | undefined,
+    private readonly verify: VerifyFlags | undefined,
     private readonly questions: typeof QUESTIONS,
     private scan: Plan,
     private stage: Stage,
@@ -208,7 +208,12 @@ class Wizard {
     }
   }
 
-  private async plan(answers: Answers, facts: FactStore, progress: Progress, verify?: Verify): Promise<PlanWithResult> {
+  private async plan(
+    answers: Answers,
+    facts: FactStore,
+    progress: Progress,
+    verify?: VerifyFlags,
+  ): Promise<PlanWithResult> {
     this.progress = progress;
     const [opened, wave] = [await withAnswers(this.first, answers), waveIn(answers)];
     if (wave !== undefined) {
@@ -223,7 +228,7 @@ class Wizard {
   /** Shows the summary until the user writes or quits. Undefined asks for another round. */
   private async decide(unproven: PlanWithResult, facts: FactStore): Promise<PlanWithResult | undefined> {
     const { terminal, answers, verify } = this;
-    const rehearse = (options: Verify, progress: Progress): Promise<PlanWithResult> =>
+    const rehearse = (options: VerifyFlags, progress: Progress): Promise<PlanWithResult> =>
       this.plan(answers, facts, progress, options);
     this.verified = verify !== undefined;
     let planned = verify ? await prove(terminal, verify, rehearse) : unproven;

@@ -48,7 +48,11 @@ export function literalTailOf(path: string): string {
 }
 
 /** Where changing to each of `steps` from each of `directories` leads. */
-export function advance(directories: readonly string[], steps: readonly string[], unknownPast: UnknownPast): string[] {
+export function changeDirectories(
+  directories: readonly string[],
+  steps: readonly string[],
+  unknownPast: UnknownPast,
+): string[] {
   const from = directories.length * steps.length > MAX_ALTERNATIVES ? unknownPast(TOO_MANY) : directories;
   const reached = steps.flatMap((step) => {
     if (step.startsWith(ROOT)) return [joinPath('.', `.${step.slice(1)}`)];

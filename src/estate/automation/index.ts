@@ -3,7 +3,7 @@ import { groupBy, memoize, remember, sortedUnique } from '../../core/collections
 import { directoryOf, isWithin } from '../../core/paths.js';
 import type { Estate } from '../estate.js';
 import { callsFrom, type JobCall } from './calls.js';
-import { advance, ANYWHERE, expand, matcherOf, ROOT } from './directories.js';
+import { changeDirectories, ANYWHERE, expand, matcherOf, ROOT } from './directories.js';
 import { automationFileAt, automationFilesIn } from './files.js';
 import type { AutomationFile, Command, Job, Variable } from './model.js';
 
@@ -130,7 +130,7 @@ function connect(estate: Estate, named: readonly AutomationFile[]): Automation {
   };
   const resolve = (job: Job, route: readonly string[], seen = new Set<Job>()): string[] =>
     route.reduce<string[]>(
-      (from, step) => advance(from, valuesOf(job, step), unknownIn(job)),
+      (from, step) => changeDirectories(from, valuesOf(job, step), unknownIn(job)),
       [...new Set(startsOf(job, seen))],
     );
 

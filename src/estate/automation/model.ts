@@ -192,7 +192,7 @@ const rangesOf = memoize(({ file, node }: Job): Range[] => {
 });
 
 /** All the text of a job, for plain searches. */
-export const sourceOf = memoize((job: Job): string => {
+export const textOfJob = memoize((job: Job): string => {
   const passages = [...job.scripts.map(({ text }) => text), ...job.images];
   return [...rangesOf(job).map((range) => textOf(job.file.text, range)), ...passages.map(({ text }) => text)].join(
     '\n',

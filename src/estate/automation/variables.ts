@@ -24,7 +24,7 @@ const TEMPLATES = {
 export type TemplateStyle = keyof typeof TEMPLATES;
 
 /** The name by which scripts refer to a dotted template path. */
-export function keyOf(path: string): string {
+export function shellNameOf(path: string): string {
   return path
     .replace(/^((env|variables)?|github\.event(?=\.inputs))\./, '')
     .replaceAll('.', '__')
@@ -36,7 +36,7 @@ export function untemplated(passage: Passage, style: TemplateStyle | undefined):
   if (!style) return passage;
   return replaced(passage, TEMPLATES[style], ([, expression = '']) => {
     const path = /^\s*([A-Za-z_.][\w.-]*)\s*$/.exec(expression)?.[1];
-    return `\${${path === undefined ? '_' : keyOf(path)}}`;
+    return `\${${path === undefined ? '_' : shellNameOf(path)}}`;
   });
 }
 
@@ -49,7 +49,7 @@ export function assignmentIn(word: Passage): Variable[] {
 /** Reads `NAME: value`, `- NAME=value` and `- { name: NAME, value: value }`. A list of values gives one variable each. */
 export function variablesIn(node: DataNode | undefined, style?: TemplateStyle, prefix = ''): Variable[] {
   const variable = (name: Passage, value: Passage): Variable => ({
-    key: keyOf(prefix + name.text),
+    key: shellNameOf(prefix + name.text),
     name,
     value: untemplated(value, style),
   });

@@ -97,7 +97,7 @@ function variablesBehind(module: Module, values: readonly Expression[]): Set<str
  * OpenTofu allows variables in a backend block, and var files then choose the state. This marks each candidate with the
  * state that its variables choose, and adds a candidate for each such var file that no script names.
  */
-export function withBackendVariables(
+export function withVarFileCandidates(
   estate: Estate,
   { path, kind, backend: type }: Workspace,
   candidates: readonly DeploymentCandidate[],

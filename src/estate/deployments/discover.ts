@@ -19,7 +19,7 @@ import {
   argumentFilesIn,
   bareCandidate,
   DECLARE_DEPLOYMENT,
-  withBackendVariables,
+  withVarFileCandidates,
   type DeploymentCandidate,
 } from './candidates.js';
 import { statedCandidates } from './from-automation.js';
@@ -40,7 +40,7 @@ export function deploymentsOf(
     const own = stated.get(workspace.path) ?? [];
     const sole = listings.size === 0 && soleDeployment(estate, workspace, own);
     if (sole) return sole;
-    const candidates = withBackendVariables(estate, workspace, withBackends(estate, workspace, own), isDeclared(own));
+    const candidates = withVarFileCandidates(estate, workspace, withBackends(estate, workspace, own), isDeclared(own));
     const groups = [...groupBy(candidates, backendKeyOf)].sort(([a], [b]) => compareText(a, b));
     const paired = groups.flatMap(([key, group]) => inCliWorkspaces(estate, workspace, group, listings.get(key)));
     return withUnnamedVarFiles(estate, workspace, paired);

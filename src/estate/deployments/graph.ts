@@ -11,7 +11,7 @@ import {
   asNumber,
   asString,
   attempt,
-  entriesOf,
+  keysAndValuesOf,
   fromData,
   HclObject,
   isList,
@@ -97,7 +97,7 @@ function instancesOf({ body }: Block, scope: ModuleScope): EvaluationScope[] {
   const symbols = attempt((): [string, Record<string, HclValue>][] =>
     forEach === undefined
       ? Array.from({ length: Math.min(asNumber(count), MOST_INSTANCES + 1) }, (_, index) => ['count', { index }])
-      : entriesOf(forEach).map(([key, value]) => ['each', { key: isList(forEach) ? value : key, value }]),
+      : keysAndValuesOf(forEach).map(([key, value]) => ['each', { key: isList(forEach) ? value : key, value }]),
   );
   if (symbols instanceof UnknownValue || symbols.length > MOST_INSTANCES) return [scope];
   return symbols.map(([name, fields]) =>

@@ -5,10 +5,10 @@ import {
   asNumber,
   asString,
   attempt,
-  entriesOf,
+  keysAndValuesOf,
   HclObject,
   stop,
-  tooLarge,
+  valueTooLarge,
   UnknownValue,
   type HclValue,
 } from '../../hcl/value.js';
@@ -47,9 +47,9 @@ export function instancesOf(file: TerragruntFile, { body }: Block): Instance[] {
 }
 
 function elementsOf(value: HclValue, counts: boolean): [string, HclObject][] {
-  const entries = counts ? [] : entriesOf(value);
+  const entries = counts ? [] : keysAndValuesOf(value);
   const length = counts ? asNumber(value) : entries.length;
-  if (length > MAX_INSTANCES) stop(tooLarge(`${MAX_INSTANCES} instances`));
+  if (length > MAX_INSTANCES) stop(valueTooLarge(`${MAX_INSTANCES} instances`));
   if (counts) return Array.from({ length }, (_, index) => [String(index), new HclObject([['index', index]])]);
   return entries.map(([key, element]) => [
     asString(key),

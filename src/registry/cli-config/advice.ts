@@ -5,7 +5,7 @@ import { formatProvider, OPENTOFU_REGISTRY, TERRAFORM_REGISTRY } from '../../cor
 import { applySplices, type Splice } from '../../core/edit.js';
 import { indentationAt, lineEndingAt, lineStart, textOf } from '../../core/range.js';
 import { redactUrl } from '../../http/redact.js';
-import { normalHost, parseConfigFile, readConfigFile, type CliConfig, type ConfigFile } from './config.js';
+import { normalHost, parseConfigFile, readCliConfigFile, type CliConfig, type ConfigFile } from './config.js';
 import { itemsNamed, itemsOf } from './hcl1.js';
 import { methodsIn, serves, type InstallationMethod } from './installation.js';
 import { impliedMirrors, namedConfigFile, namesIn } from './locations.js';
@@ -113,7 +113,7 @@ function hiddenMirror([main]: readonly ConfigFile[], env: NodeJS.ProcessEnv): Mi
   if (!main || namedConfigFile(env) || !/^(\.tofurc|tofu\.rc)$/.test(basename(main.path))) return [];
   const hidden = join(dirname(main.path), basename(main.path).replace('tofu', 'terraform'));
   if (!existsSync(hidden)) return [];
-  const file = readConfigFile(hidden);
+  const file = readCliConfigFile(hidden);
   const [block] = itemsNamed(file.root, 'provider_installation');
   if (!block) return [];
   const alone = parseConfigFile(hidden, textOf(file.text, block));

@@ -39,10 +39,10 @@ export interface CliConfig {
 
 /** Throws a UsageError that names the file and line when tofu would reject it. */
 export function readCliConfig(env: NodeJS.ProcessEnv, engine?: 'tofu' | 'terraform'): CliConfig {
-  return cliConfigOf(configFiles(env, engine).map(readConfigFile), env);
+  return cliConfigOf(configFiles(env, engine).map(readCliConfigFile), env);
 }
 
-export function readConfigFile(path: string): ConfigFile {
+export function readCliConfigFile(path: string): ConfigFile {
   return parseConfigFile(path, readText(path));
 }
 

@@ -3,7 +3,7 @@ import type { CheckedArchive } from '../providers/archive.js';
 import type { PackageId, ProviderSource } from '../providers/source.js';
 
 /** A mirror that can be filled. */
-export interface Destination {
+export interface MirrorDestination {
   readonly label: string;
   /** Whether a configured source is this very mirror, and so has nothing to give it. */
   is(source: ProviderSource, provider: ProviderAddress): boolean;
@@ -28,7 +28,7 @@ export function patternsOf(hosts: readonly string[]): string {
 }
 
 /** Without the exclusion, tofu would ask the public registry too, and fail when that is blocked. */
-export function installationBlock(destination: Destination, hosts: readonly string[]): string {
+export function installationBlock(destination: MirrorDestination, hosts: readonly string[]): string {
   const methods = [...destination.methodsFor(hosts), { type: 'direct', values: { exclude: patternsOf(hosts) } }];
   const blocks = methods.map(({ type, values }: InstallationBlock) => {
     const width = Math.max(...Object.keys(values).map((name) => name.length));

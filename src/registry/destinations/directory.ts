@@ -16,7 +16,7 @@ import { digestOfFile, hashDirectory, hashZip, type PackageHashes } from '../pro
 import { releaseSchema } from '../providers/network-mirror.js';
 import { validHashes } from '../providers/replies.js';
 import { UntrustedPackage, type PackageId } from '../providers/source.js';
-import { patternsOf, type Destination } from './destination.js';
+import { patternsOf, type MirrorDestination } from './destination.js';
 
 /** Undefined for a listing that is missing or empty. A damaged one is refused, since writing it anew would lose entries. */
 function readListing<T>(path: string, schema: ZodType<T>): T | undefined {
@@ -36,7 +36,7 @@ function addEntry(path: string, table: string, key: string, value: object): void
   writeAtomically(path, `${JSON.stringify({ [table]: sorted }, undefined, 2)}\n`);
 }
 
-export function directoryDestination(directory: string): Destination {
+export function directoryDestination(directory: string): MirrorDestination {
   const releaseFile = ({ provider, version }: PackageId): string =>
     join(folderOf(directory, provider), `${version}.json`);
 

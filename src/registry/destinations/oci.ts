@@ -17,9 +17,9 @@ import {
   ZIP,
   zipDigest,
 } from '../oci/mirror.js';
-import { Repository } from '../oci/repository.js';
+import { OciRepository } from '../oci/repository.js';
 import { resolved } from '../providers/replies.js';
-import { patternsOf, type Destination } from './destination.js';
+import { patternsOf, type MirrorDestination } from './destination.js';
 
 const EMPTY_CONFIG = '{}';
 
@@ -34,19 +34,19 @@ function describe(mediaType: string, text: string): Descriptor {
 }
 
 /** `prefix` is `HOST/PATH`. Providers of other registries go below their host's name, so that none can collide. */
-export function ociDestination(network: Network, prefix: string): Destination {
+export function ociDestination(network: Network, prefix: string): MirrorDestination {
   const templateFor = (host: string): string =>
     `${prefix}/${host === OPENTOFU_REGISTRY ? '' : `${host.replace(':', '-')}/`}\${namespace}/\${type}`;
   const addressOf = (provider: ProviderAddress): string => repositoryAddress(templateFor(provider.host), provider);
-  const open = (provider: ProviderAddress): Promise<Repository> =>
-    Repository.open(network, addressOf(provider), 'pull,push');
+  const open = (provider: ProviderAddress): Promise<OciRepository> =>
+    OciRepository.open(network, addressOf(provider), 'pull,push');
 
   const untagged = new Map<string, Map<string, object>>();
   /** By platform: the index entries of the manifests that this run has pushed. */
   const untaggedOf = (provider: ProviderAddress, version: string): Map<string, object> =>
     remember(untagged, `${addressOf(provider)} ${version}`, () => new Map<string, object>());
 
-  async function write(repository: Repository, link: string | URL, request: HttpRequest): Promise<URL> {
+  async function write(repository: OciRepository, link: string | URL, request: HttpRequest): Promise<URL> {
     const reply = await repository.send(link, request);
     if (!reply)
       throw new NetworkFailure(`${prefix} answered 404 to a push; check the address, and create its project first`);
@@ -54,7 +54,7 @@ export function ociDestination(network: Network, prefix: string): Destination {
   }
 
   async function pushBlob(
-    repository: Repository,
+    repository: OciRepository,
     { digest, size }: Descriptor,
     body: NonNullable<HttpRequest['body']>,
   ): Promise<void> {
@@ -66,7 +66,7 @@ export function ociDestination(network: Network, prefix: string): Destination {
   }
 
   async function pushManifest(
-    repository: Repository,
+    repository: OciRepository,
     mediaType: string,
     fields: object,
     tag?: string,

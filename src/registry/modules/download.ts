@@ -12,7 +12,7 @@ import { NetworkFailure } from '../../http/failure.js';
 import { netrcCredentials } from '../../http/netrc.js';
 import type { Lookup, Network } from '../network.js';
 import { readArchive } from './archive.js';
-import { isCommit, originOf, type GitLocation, type Location, type OtherLocation } from './location.js';
+import { isCommit, hostOfLocation, type GitLocation, type Location, type OtherLocation } from './location.js';
 import { commitOf, refusedOffline, repositoryRefs } from './refs.js';
 
 const PACKAGES = 'modules-1';
@@ -54,7 +54,7 @@ async function fromGit(network: Network, location: GitLocation, key: string): Pr
   const refs = isCommit(ref) ? found(new Map<string, string>()) : await repositoryRefs(repository).resolve(network);
   if (refs.kind !== 'found') return earlier ? found(earlier.directory) : refs;
   const commit = commitOf(refs.value, ref) ?? /^[\da-f]{4,40}$/i.exec(ref)?.[0];
-  if (commit === undefined) return absent(`${originOf(location)} has no branch or tag ${ref}`);
+  if (commit === undefined) return absent(`${hostOfLocation(location)} has no branch or tag ${ref}`);
 
   const contents = sha256(`${repository} ${commit}`);
   const directory = directoryOf(network, contents);
@@ -62,7 +62,7 @@ async function fromGit(network: Network, location: GitLocation, key: string): Pr
     const refusal = refusedOffline(network, repository);
     if (refusal !== undefined) return unknown(refusal);
     const files = await readCommit(network.env, { repository, commit }, isWanted);
-    if (!files) return absent(`${originOf(location)} has no commit ${commit}`);
+    if (!files) return absent(`${hostOfLocation(location)} has no commit ${commit}`);
     await store(directory, files);
   }
   network.cache.write(CONTENTS, key, { contents, ref: refs.value.has(`refs/tags/${ref}`) ? 'tag' : 'other' });
@@ -87,7 +87,7 @@ async function fromHttp(network: Network, location: OtherLocation, key: string):
     });
   if (reply.status !== 200) {
     const advice = reply.status === 401 && !direct ? '; give a current login for that host in ~/.netrc' : '';
-    return unknown(`${originOf(location)} answered ${reply.status} for its archive${advice}`);
+    return unknown(`${hostOfLocation(location)} answered ${reply.status} for its archive${advice}`);
   }
   const contents = sha256(reply.body);
   const directory = directoryOf(network, contents);

@@ -103,7 +103,7 @@ export function formatGitLocation({ repository, subdirectory, ref, depth }: GitL
 }
 
 /** Where a location is, without the parts that can hold a credential. */
-export function originOf(location: Location): string {
+export function hostOfLocation(location: Location): string {
   if (location.kind === 'git') return location.repository.replace(/\/\/(?!git@)[^/]*@/, '//');
   return /^(?:\w+::)?(?:\w+:\/\/)?(?:[^/?]*@)?([^/?]+)/.exec(location.url)?.[1] ?? 'this machine';
 }

@@ -7,7 +7,7 @@ import { NetworkFailure } from '../../http/failure.js';
 import type { Network } from '../network.js';
 import { resolved } from '../providers/replies.js';
 import { UntrustedPackage, type ProviderSource } from '../providers/source.js';
-import { Repository } from './repository.js';
+import { OciRepository } from './repository.js';
 
 const MAX_TAG_PAGES = 1000;
 
@@ -36,7 +36,7 @@ export function tagOf(version: string): string {
 }
 
 /** The index's entries. Undefined when there is no such tag. */
-export async function readIndex(repository: Repository, version: string): Promise<unknown[] | undefined> {
+export async function readIndex(repository: OciRepository, version: string): Promise<unknown[] | undefined> {
   const reply = await repository.send(`manifests/${tagOf(version)}`, { headers: { accept: `${INDEX}, ${MANIFEST}` } });
   if (!reply) return undefined;
   const index = parseJsonAs(indexSchema(), reply.body);
@@ -60,7 +60,7 @@ function digestIn(descriptor: unknown): string {
 
 /** The SHA-256 of a platform's zip, which is its `zh:`. */
 export async function zipDigest(
-  repository: Repository,
+  repository: OciRepository,
   entries: readonly unknown[],
   platform: string,
 ): Promise<string | undefined> {
@@ -79,7 +79,7 @@ export function repositoryAddress(template: string, { host, namespace, type }: P
 }
 
 /** All of them or a failure, since a short list would pass for a missing version or make an old one the newest. */
-async function tagsOf(network: Network, repository: Repository, label: string): Promise<string[]> {
+async function tagsOf(network: Network, repository: OciRepository, label: string): Promise<string[]> {
   const pages: string[][] = [];
   let link: string | URL = 'tags/list';
   // Harbor says NOT_FOUND, which is not one of the specification's codes. tofu then stops, and tries no other method.
@@ -106,8 +106,8 @@ async function tagsOf(network: Network, repository: Repository, label: string): 
 
 export function ociMirror(network: Network, template: string): ProviderSource {
   const label = `the OCI mirror ${template}`;
-  const open = (provider: ProviderAddress): Promise<Repository> =>
-    Repository.open(network, repositoryAddress(template, provider), 'pull');
+  const open = (provider: ProviderAddress): Promise<OciRepository> =>
+    OciRepository.open(network, repositoryAddress(template, provider), 'pull');
   return {
     kind: 'oci_mirror',
     label,

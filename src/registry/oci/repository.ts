@@ -23,7 +23,7 @@ export function parseOciAddress(address: string): { host: string; path: string }
   return host === undefined || !URL.canParse(`https://${host}`) ? undefined : { host, path: path.slice(1) };
 }
 
-export class Repository {
+export class OciRepository {
   private readonly base: URL;
   private login: Promise<Credentials> = Promise.resolve(undefined);
 
@@ -37,12 +37,12 @@ export class Repository {
   }
 
   /** Callers that open the same address share one login. */
-  static open(network: Network, address: string, actions: 'pull' | 'pull,push'): Promise<Repository> {
+  static open(network: Network, address: string, actions: 'pull' | 'pull,push'): Promise<OciRepository> {
     return network.once(`repository ${address} ${actions}`, () => {
       const parsed = parseOciAddress(address);
       if (!parsed?.path)
         throw new NetworkFailure(`${address} is not the address of an OCI repository; check repository_template`);
-      return Promise.resolve(new Repository(network, parsed.host, parsed.path, actions));
+      return Promise.resolve(new OciRepository(network, parsed.host, parsed.path, actions));
     });
   }
 

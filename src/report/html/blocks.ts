@@ -5,7 +5,7 @@ import type { ChangeResult } from '../../plan/result.js';
 import { firstOf, type Cell, type FindingEntry, type FindingGroup, type ReportBlock, type Table } from '../document.js';
 import { diffLines, groupDiffs, LABELS, tallyOf, type DiffGroup } from '../groups.js';
 import { pathIn, workspacesOf } from '../names.js';
-import { addressOf, type Links, type Place } from './links.js';
+import { fragmentOf, type Links, type FindingPlace } from './links.js';
 import { markup, type Markup } from './markup.js';
 
 const LINE_CLASSES: Partial<Record<string, string>> = { '+': 'added', '-': 'removed', '@': 'hunk' };
@@ -76,7 +76,7 @@ export function selfLink(id: string, name: string): Markup {
   return markup`<a class="self" href="#${id}" aria-label="Link to ${name}">link</a>`;
 }
 
-function placeMarkup({ id, text, findings }: Place, links: Links): Markup {
+function placeMarkup({ id, text, findings }: FindingPlace, links: Links): Markup {
   const [first] = findings;
   const name = first ? links.toDiff(pathIn(first, first.file), text) : markup`<code>${text}</code>`;
   const workspaces = [...new Set(findings.flatMap(workspacesOf))];
@@ -136,7 +136,7 @@ function diffMarkup(group: DiffGroup, changes: ReadonlyMap<string, readonly Chan
     const own = changes.get(name) ?? [];
     const label = markup`<code>${name}</code> ${[...new Set(own.flatMap(({ rules }) => rules))].join(', ')}`;
     const workspaces = own.flatMap((change) => change.workspaces.map((path) => pathIn(change, path)));
-    return rowMarkup(links.claim(addressOf('diff', name)), 'file', label, name, workspaces, links);
+    return rowMarkup(links.claim(fragmentOf('diff', name)), 'file', label, name, workspaces, links);
   });
   const lines = runs.map((run) => markup`<span class="${run.kind}">${run.lines.join('\n')}</span>`);
   return markup`<details class="fold" data-words><summary>${summary}</summary><pre class="diff"><code>${lines}</code></pre><div class="body places">${listMarkup(files, 3)}</div></details>`;

@@ -5,7 +5,7 @@ import type { Result } from '../../plan/result.js';
 import { pathIn } from '../names.js';
 import { waveLabel } from '../waves.js';
 import { listMarkup } from './blocks.js';
-import { addressOf, type Links } from './links.js';
+import { fragmentOf, type Links } from './links.js';
 import { markup, type Markup } from './markup.js';
 import type { Category } from './workspaces.js';
 
@@ -89,15 +89,15 @@ function nodesOf(standings: readonly Category[]): Node[] {
   );
 }
 
-type Column = readonly [Node, ...Node[]];
+type GraphColumn = readonly [Node, ...Node[]];
 
 /** Outside the waves, only the workspaces that bear on the order are shown. */
-function sizeOf(members: Column): string {
+function sizeOf(members: GraphColumn): string {
   const [{ rank }] = members;
   return rank === 0 || rank === Infinity ? `${members.length} with a dependency` : count(members.length, 'workspace');
 }
 
-function graphMarkup(columns: readonly Column[], edges: readonly Edge[]): Markup {
+function graphMarkup(columns: readonly GraphColumn[], edges: readonly Edge[]): Markup {
   const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
   const ids = new Map(columns.flat().map(({ name }, index) => [name, index]));
   const columnOf = new Map(columns.flatMap((members, column) => members.map(({ name }) => [name, column] as const)));
@@ -122,7 +122,7 @@ function graphMarkup(columns: readonly Column[], edges: readonly Edge[]): Markup
       const title = `${name}: ${standing.label}`;
       return (
         point &&
-        markup`<a href="#${addressOf('workspace', name)}" data-node="${ids.get(name)}">${box(point, standing.tone, label(name), title)}</a>`
+        markup`<a href="#${fragmentOf('workspace', name)}" data-node="${ids.get(name)}">${box(point, standing.tone, label(name), title)}</a>`
       );
     });
     const crowd = crowded && box(at(column, free), 'quiet', `${loose.length} independent`, 'No dependency is known');
@@ -151,7 +151,7 @@ function relationOf(reader: Node, read: Node): { readonly verb: string; readonly
   return { verb, isAgainst: false };
 }
 
-function wordsMarkup(columns: readonly Column[], edges: readonly Edge[], links: Links): Markup {
+function wordsMarkup(columns: readonly GraphColumn[], edges: readonly Edge[], links: Links): Markup {
   const nodes = new Map(columns.flat().map((node) => [node.name, node]));
   const readsOf = groupBy(edges, ({ from }) => from);
   const items = columns.map((members) => {

@@ -6,7 +6,7 @@ import { pathIn, placeOf } from '../names.js';
 import { markup, type Markup } from './markup.js';
 
 /** It has no character that a URL, a mail program or a chat would rewrite, and no two names give the same one. */
-export function addressOf(kind: 'workspace' | 'finding' | 'rule' | 'diff', name: string): string {
+export function fragmentOf(kind: 'workspace' | 'finding' | 'rule' | 'diff', name: string): string {
   const escape = (character: string): string => `~${(character.codePointAt(0) ?? 0).toString(16)}-`;
   return `${kind}:${name.replace(/[^\w./:-]|\.$/gu, escape)}`;
 }
@@ -20,17 +20,17 @@ export function searching(words: string): string {
   return `filter?${new URLSearchParams({ q: words }).toString()}`;
 }
 
-export interface Place {
+export interface FindingPlace {
   readonly id: string;
   readonly text: string;
   readonly findings: readonly FindingResult[];
 }
 
-export function groupsIn(sections: readonly Section[]): FindingGroup[] {
+export function findingGroupsIn(sections: readonly Section[]): FindingGroup[] {
   return sections.flatMap(({ blocks }) => blocks).flatMap((block) => (block.kind === 'findings' ? block.groups : []));
 }
 
-export function keyOf(finding: FindingResult): string {
+export function findingKeyOf(finding: FindingResult): string {
   return [finding.rule, placeOf(finding), finding.outcome, finding.message].join('\0');
 }
 
@@ -38,7 +38,7 @@ export function keyOf(finding: FindingResult): string {
 export class Links {
   private readonly uses = new Map<string, number>();
   private readonly groups = new Map<FindingGroup, string>();
-  private readonly places = new Map<FindingEntry, Place[]>();
+  private readonly places = new Map<FindingEntry, FindingPlace[]>();
   private readonly findings = new Map<string, string>();
   private readonly owners: ReadonlyMap<string, readonly string[]>;
   private readonly diffs: ReadonlySet<string>;
@@ -48,13 +48,13 @@ export class Links {
     const blocks = sections.flatMap((section) => section.blocks);
     const changes = blocks.flatMap((block) => (block.kind === 'diffs' ? block.changes : []));
     this.diffs = new Set(changes.map((change) => pathIn(change, change.file)));
-    for (const group of groupsIn(sections)) {
-      this.groups.set(group, this.claim(addressOf('rule', group.rule)));
+    for (const group of findingGroupsIn(sections)) {
+      this.groups.set(group, this.claim(fragmentOf('rule', group.rule)));
       for (const entry of group.entries.flatMap((each) => each.parts ?? each)) {
         const at = groupBy(entry.findings ?? [], placeOf);
-        const places = entry.places.map((text): Place => {
-          const [id, findings] = [this.claim(addressOf('finding', `${group.rule}:${text}`)), at.get(text) ?? []];
-          for (const finding of findings) remember(this.findings, keyOf(finding), () => id);
+        const places = entry.places.map((text): FindingPlace => {
+          const [id, findings] = [this.claim(fragmentOf('finding', `${group.rule}:${text}`)), at.get(text) ?? []];
+          for (const finding of findings) remember(this.findings, findingKeyOf(finding), () => id);
           return { id, text, findings };
         });
         this.places.set(entry, places);
@@ -73,7 +73,7 @@ export class Links {
     return this.groups.get(group);
   }
 
-  placesOf(entry: FindingEntry): readonly Place[] {
+  placesOf(entry: FindingEntry): readonly FindingPlace[] {
     return this.places.get(entry) ?? [];
   }
 
@@ -83,22 +83,22 @@ export class Links {
   }
 
   toFinding(finding: FindingResult): Markup {
-    return link(this.findings.get(keyOf(finding)), finding.title);
+    return link(this.findings.get(findingKeyOf(finding)), finding.title);
   }
 
   /** To the file's diff, or else to the finding there. */
   toPlace(finding: FindingResult): Markup {
     const file = pathIn(finding, finding.file);
     if (this.diffs.has(file)) return this.toDiff(file, placeOf(finding));
-    return markup`<code>${link(this.findings.get(keyOf(finding)), placeOf(finding))}</code>`;
+    return markup`<code>${link(this.findings.get(findingKeyOf(finding)), placeOf(finding))}</code>`;
   }
 
   toWorkspace(name: string): Markup {
-    return link(this.owners.has(name) ? addressOf('workspace', name) : undefined, name);
+    return link(this.owners.has(name) ? fragmentOf('workspace', name) : undefined, name);
   }
 
   toDiff(file: string, text = file): Markup {
-    return markup`<code>${link(this.diffs.has(file) ? addressOf('diff', file) : undefined, text)}</code>`;
+    return markup`<code>${link(this.diffs.has(file) ? fragmentOf('diff', file) : undefined, text)}</code>`;
   }
 }
 

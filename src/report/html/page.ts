@@ -6,7 +6,7 @@ import type { Result } from '../../plan/result.js';
 import type { Report, Section, Tone } from '../document.js';
 import { SCRIPT, STYLE } from './assets.js';
 import { blockMarkup } from './blocks.js';
-import { addressOf, link, showing, type Links } from './links.js';
+import { fragmentOf, link, showing, type Links } from './links.js';
 import { markup, Markup } from './markup.js';
 import type { Category } from './workspaces.js';
 
@@ -121,7 +121,7 @@ function summaryMarkup(
   const said = [text, reason?.text];
   const rest = summary?.blocks.filter((block) => block.kind !== 'paragraph' || !said.includes(block.text));
   return markup`<section id="verdict"><h2>${summary?.title}</h2><p class="verdict ${tone}">${text}</p>
-${reason && markup`<p class="reason">${link(addressOf('rule', reason.rule), reason.text)}</p>`}
+${reason && markup`<p class="reason">${link(fragmentOf('rule', reason.rule), reason.text)}</p>`}
 ${end > 0 && markup`<svg class="bar" viewBox="0 0 ${end} 1" preserveAspectRatio="none" aria-hidden="true">${shares}</svg>`}
 <div class="tiles">${cards}</div>${rest?.map((block) => blockMarkup(block, links))}</section>`;
 }

@@ -8,7 +8,7 @@ import { driftOf } from '../tables.js';
 import { isMigration, isWaiting, STATUSES, unconfirmedIn } from '../verdict.js';
 import { driftingRows } from './blocks.js';
 import { orderMarkup } from './graph.js';
-import { groupsIn, keyOf, Links, showing } from './links.js';
+import { findingGroupsIn, findingKeyOf, Links, showing } from './links.js';
 import { choiceOf, pageOf, tileOf, withoutLocalPaths, type PageSection, type Tile } from './page.js';
 import { waveCategories, workspacesMarkup, type Category } from './workspaces.js';
 
@@ -53,9 +53,9 @@ function failingIn({ findings, workspaces }: Result): Category {
 
 /** The other formats only count these. Here each needs an address. */
 function unlisted({ findings, waived }: Result, sections: readonly Section[]): Section[] {
-  const entries = groupsIn(sections).flatMap((group) => group.entries);
-  const listed = new Set(entries.flatMap((entry) => entry.findings ?? []).map(keyOf));
-  const rest = findings.filter((finding) => !listed.has(keyOf(finding)));
+  const entries = findingGroupsIn(sections).flatMap((group) => group.entries);
+  const listed = new Set(entries.flatMap((entry) => entry.findings ?? []).map(findingKeyOf));
+  const rest = findings.filter((finding) => !listed.has(findingKeyOf(finding)));
   const all = [
     {
       id: 'held',

@@ -7,7 +7,7 @@ import { deploymentName, pathIn, placeOf } from '../names.js';
 import { ENGINE_NAMES } from '../status.js';
 import { byWave, waveLabel } from '../waves.js';
 import { listMarkup, selfLink } from './blocks.js';
-import { addressOf, link, searching, type Links } from './links.js';
+import { fragmentOf, link, searching, type Links } from './links.js';
 import { markup, type Markup } from './markup.js';
 
 /** A set of workspaces that a tile counts, and that the filter shows. */
@@ -76,7 +76,7 @@ export function workspacesMarkup(
   const folds = workspaces.map((workspace) => {
     const { path, kind, backend, reason, owners = [], runners = [], encryption, wave } = workspace;
     const name = pathIn(workspace, path);
-    const id = addressOf('workspace', name);
+    const id = fragmentOf('workspace', name);
     const isIn = ({ members }: Category): boolean => members.has(workspace);
     const rules = groupsOf(findings.get(name) ?? [], (found) => `${topicOf(found)} ${found.rule} ${found.outcome}`);
     const topics = groupBy(rules, ([first]) => topicOf(first));

@@ -36,7 +36,7 @@ export function atlantisFindings(context: CleanUpContext): Finding[] {
     if (!source || !/<<|ATLANTIS_TERRAFORM_DISTRIBUTION/.test(source.text)) return [];
     const [root] = parseYamlFile(source).documents;
     const projects = itemsAt(root, 'projects').filter((node) => node.kind === 'mapping');
-    const report = (users: readonly Mapping[], offset: number, change: Change | undefined): Finding | [] => {
+    const report = (users: readonly Mapping[], offset: number, change: AtlantisEdit | undefined): Finding | [] => {
       if (!change || users.length === 0 || !users.every(isSwitched)) return [];
       const workspaces = users.flatMap((node) =>
         directoriesNamedBy(file, scalarAt(node, 'dir')?.text ?? '.', everyWorkspace(estate)),
@@ -74,7 +74,7 @@ export function atlantisFindings(context: CleanUpContext): Finding[] {
   });
 }
 
-interface Change {
+interface AtlantisEdit {
   readonly summary: string;
   readonly splices: readonly Splice[];
   /** Where a Terraform version is replaced. */
@@ -95,7 +95,7 @@ function addedKeysIn(text: string, project: Mapping): Splice | undefined {
   return isAsWritten.test(text.slice(range.start, range.end)) ? { ...range, text: '' } : undefined;
 }
 
-function anchorChange(text: string, anchor: Mapping, heirs: readonly Mapping[]): Change | undefined {
+function anchorChange(text: string, anchor: Mapping, heirs: readonly Mapping[]): AtlantisEdit | undefined {
   const version = scalarAt(anchor, VERSION);
   const added = heirs.flatMap((heir) => {
     const [removal, pinned] = [addedKeysIn(text, heir), scalarAt(heir, VERSION)?.text];

@@ -11,7 +11,7 @@ import type { Unit } from '../../estate/terragrunt/unit.js';
 import { stringOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
 import {
-  admits,
+  pinAdmits,
   isInWorkspace,
   isVersionOverride,
   movedConstraint,
@@ -106,7 +106,7 @@ function overrideFinding(context: CleanUpContext, module: Module): Finding | und
   if (!override || !context.isFinished(override.path)) return undefined;
   const without = { ...module, overrides: module.overrides.filter((each) => each !== override) };
   const edits: Edit[] = [{ kind: 'delete', file: override.path }];
-  for (const pin of pinsOf(without).filter((each) => !admits(each, settings.target))) {
+  for (const pin of pinsOf(without).filter((each) => !pinAdmits(each, settings.target))) {
     const { document, attribute } = originalOf(context, pin) ?? pin;
     const rejected = rejectedPins(context, { ...without, primary: [document], overrides: [] }, true);
     const found = rejected.find(({ offset }) => offset === attribute.start);

@@ -12,7 +12,7 @@ import { generatedModuleOf } from '../../estate/terragrunt/generated-files.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { Body } from '../../hcl/ast.js';
 import { attributeOf, isNull } from '../../hcl/query.js';
-import { describeChain, entryOf, isRemoteFile, moduleTreeOf } from '../module-tree.js';
+import { describeChain, callSiteOf, isRemoteFile, moduleTreeOf } from '../module-tree.js';
 import type { Step, StepContext } from '../step.js';
 import {
   pinsOf,
@@ -108,7 +108,7 @@ function followCalls(context: StepContext): FollowedCalls {
         continue;
       }
 
-      const { file, offset } = entryOf(context, workspace, chain);
+      const { file, offset } = callSiteOf(context, workspace, chain);
       const atCall = <T extends FileFinding | Finding>(found: T): T => {
         const advice =
           found.severity === 'error'

@@ -69,7 +69,7 @@ export const pinsOf = memoize(
     overrides.map(pinsIn).findLast((pins) => pins.length > 0) ?? primary.flatMap(pinsIn),
 );
 
-export function admits({ document, constraint }: VersionPin, release: string): boolean {
+export function pinAdmits({ document, constraint }: VersionPin, release: string): boolean {
   if (supports(release, 'requiredVersionIgnoredInTf') && !isTofuFile(document.path)) return true;
   return allows(constraint, release);
 }
@@ -99,11 +99,11 @@ interface Rejection {
 function rejectionBy(pin: VersionPin, target: string): Rejection | undefined {
   const { written, document } = pin;
   return remember(REJECTIONS, `${target} ${String(isTofuFile(document.path))} ${written}`, () => {
-    if (admits(pin, target)) return undefined;
+    if (pinAdmits(pin, target)) return undefined;
     const isOld = predatesSources(pin);
     return {
       message: `OpenTofu ${target} does not satisfy required_version "${written}".${isOld ? OLD_STATE : ''}`,
-      clearedBy: firstRelease((release) => admits(pin, release), target),
+      clearedBy: firstRelease((release) => pinAdmits(pin, release), target),
       isOld,
       moved: movedConstraint(written, target),
       widened: widenedConstraint(written, target),

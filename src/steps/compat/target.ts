@@ -8,7 +8,7 @@ import type { Document } from '../../estate/document.js';
 import { isTofuFile, twinOf } from '../../estate/module.js';
 import { editBody } from '../../hcl/edit.js';
 import type { StepContext } from '../step.js';
-import { admits, type VersionPin } from './required-version.js';
+import { pinAdmits, type VersionPin } from './required-version.js';
 import type { CompatFix, FileFinding } from './rule-set.js';
 
 /** `pins` are the findings about `required_version`, whose edits a twin has to contain as well. */
@@ -134,7 +134,7 @@ export function minimumVersionsOf(
       const minimum = remember(known, key, () => {
         const attainable = features.filter((feature) => supports(NEWEST_KNOWN, feature));
         const fits = (release: string): boolean =>
-          attainable.every((feature) => supports(release, feature)) && pins.every((pin) => admits(pin, release));
+          attainable.every((feature) => supports(release, feature)) && pins.every((pin) => pinAdmits(pin, release));
         return firstRelease(fits) ?? NEWEST_KNOWN;
       });
       return [path, minimum];

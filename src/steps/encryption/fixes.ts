@@ -22,7 +22,7 @@ import {
   keysOf,
   readsPlaintext,
   recordedName,
-  targetsOf,
+  encryptionTargetsOf,
   unencryptedLast,
   type EncryptionBlock,
   type EncryptionKey,
@@ -204,7 +204,7 @@ function changedText(
   style: BlockStyle,
 ): string | undefined {
   if (!encryption) return (desiredBlock.state ?? desiredBlock.readers) ? newFileText(desiredBlock, style) : undefined;
-  if (targetsOf(encryption).some(({ chain }) => chain.some(({ address }) => address === undefined))) {
+  if (encryptionTargetsOf(encryption).some(({ chain }) => chain.some(({ address }) => address === undefined))) {
     return desiredBlock.state === encryption.state ? undefined : UNREADABLE;
   }
   const text = editedText(encryption, desiredBlock, style);

@@ -13,7 +13,7 @@ import type { Unit } from '../../estate/terragrunt/unit.js';
 import { editBody } from '../../hcl/edit.js';
 import { attributeOf } from '../../hcl/query.js';
 import { generatorIn, INHERITED, isEmpty, STEM, UNLESS_OWN, writeGenerator } from './generate-block.js';
-import { encryptionIn, encrypts, keysOf, recordedName, targetsOf } from './read-block.js';
+import { encryptionIn, encrypts, keysOf, recordedName, encryptionTargetsOf } from './read-block.js';
 import type { EstateAndSettings } from './state-readers.js';
 import { encryptionConfigOf, type EncryptionConfig } from './workspace-config.js';
 import { HEADER } from './write-block.js';
@@ -116,7 +116,7 @@ function obstacleIn({ estate, settings }: EstateAndSettings, { file, units }: Ro
 }
 
 /** A unit's configuration, as far as it decides the place. */
-interface Contents {
+interface UnitEncryption {
   readonly text: string;
   /** Equal for texts that differ only in layout, as they do after the same edits in another order. */
   readonly meaning: string;
@@ -126,11 +126,14 @@ interface Contents {
   readonly portable: boolean;
 }
 
-function contentsOf(text: string): Contents {
+function contentsOf(text: string): UnitEncryption {
   const document = parseDocument(`${STEM}.tofu`, text);
   const encryption = isParsed(document) ? encryptionIn([document]) : undefined;
   if (!encryption || isEmpty(text)) return { text: '', meaning: '', key: undefined, portable: true };
-  const chains = targetsOf(encryption).map(({ chain, enforced }) => [chain.map(({ address }) => address), enforced]);
+  const chains = encryptionTargetsOf(encryption).map(({ chain, enforced }) => [
+    chain.map(({ address }) => address),
+    enforced,
+  ]);
   const [key] = encrypts(encryption.state) ? keysOf(encryption.state) : [];
   return {
     text,
@@ -157,8 +160,8 @@ export function placeInRoots(scope: EstateAndSettings, request: PlacementRequest
 }
 
 function placeIn({ file, units }: Root, { texts, selected, ...request }: PlacementRequest): [string, Edit[]][] {
-  const read = new Map<string, Contents>();
-  const contents = (text = ''): Contents => remember(read, text, () => contentsOf(text));
+  const read = new Map<string, UnitEncryption>();
+  const contents = (text = ''): UnitEncryption => remember(read, text, () => contentsOf(text));
   const generator = generatorIn(file, INHERITED);
   const current = contents(generator?.document?.text);
   const members = units.map(({ unit, config }) => {
@@ -172,7 +175,8 @@ function placeIn({ file, units }: Root, { texts, selected, ...request }: Placeme
   // The most common configuration wins, and one that encrypts wins over any that does not.
   const movable = members.flatMap((member) => (member.movable ? member.wanted : []));
   const candidates = movable.some(({ key }) => key) ? movable.filter(({ key }) => key) : movable;
-  const votes = (same: readonly Contents[]): number => same.length + (same[0]?.meaning === current.meaning ? 0.5 : 0);
+  const votes = (same: readonly UnitEncryption[]): number =>
+    same.length + (same[0]?.meaning === current.meaning ? 0.5 : 0);
   const [[best = current] = []] = [...groupBy(candidates, ({ meaning }) => meaning).values()].sort(
     (a, b) => votes(b) - votes(a),
   );

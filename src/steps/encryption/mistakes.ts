@@ -19,7 +19,7 @@ import {
   readsPlaintext,
   readsWith,
   recordedName,
-  targetsOf,
+  encryptionTargetsOf,
   type EncryptionBlock,
 } from './read-block.js';
 import { hasTerraformLock } from './refusals.js';
@@ -128,7 +128,7 @@ function mistakesOf({ tree }: Estate, config: EncryptionConfig, encryption: Encr
       report(fallbackLeft, block, `The ${block.type} block still accepts plaintext.`);
     }
   }
-  if (targetsOf(encryption).every((target) => target === plan)) {
+  if (encryptionTargetsOf(encryption).every((target) => target === plan)) {
     report(noStateTarget, undefined, 'There is no state block, so the state stays plaintext.');
   }
   // An enforced block with no method takes the rest from TF_ENCRYPTION, which cannot be seen from here.

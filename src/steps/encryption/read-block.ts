@@ -210,6 +210,6 @@ function upcomingKeys({ text, comments }: Document): string[] {
   return comments.flatMap((range) => UPCOMING_COMMENT.exec(textOf(text, range))?.[1] ?? []);
 }
 
-export function targetsOf({ state, plan, readers, namedReaders }: EncryptionBlock): EncryptionTarget[] {
+export function encryptionTargetsOf({ state, plan, readers, namedReaders }: EncryptionBlock): EncryptionTarget[] {
   return [state, plan, readers, ...namedReaders].filter((target) => target !== undefined);
 }

@@ -9,7 +9,7 @@ import { listOf } from '../../core/prose.js';
 import { textOf, type Range } from '../../core/range.js';
 import { ATLANTIS_FILE } from '../../estate/atlantis-projects.js';
 import { automationOf, union } from '../../estate/automation/index.js';
-import { declares, sourceOf, type Job } from '../../estate/automation/model.js';
+import { declares, textOfJob, type Job } from '../../estate/automation/model.js';
 import type { Estate } from '../../estate/estate.js';
 import { reachableFrom } from '../../estate/module-calls.js';
 import { addItem, setEntries, type Pair } from '../../formats/data-edit.js';
@@ -189,8 +189,8 @@ function inGitHub({ automation, wanted }: SecretContext, job: Job, names: readon
   const isCall = nodeAt(job.node, 'uses') !== undefined;
   const missing = names.filter((name) =>
     isCall
-      ? !inherit(job) && !sourceOf(job).toUpperCase().includes(secretFor(name))
-      : !sourceOf(job).includes(name) && !nodeAt(root, 'env', name),
+      ? !inherit(job) && !textOfJob(job).toUpperCase().includes(secretFor(name))
+      : !textOfJob(job).includes(name) && !nodeAt(root, 'env', name),
   );
   // A call may pass only what the workflow declares, or is about to.
   const callees = automation.calls.flatMap(({ caller, callee }) => (caller === job ? callee.file : []));
@@ -261,7 +261,7 @@ function inAzure({ automation }: PipelineContext, job: Job, names: readonly stri
 }
 
 function inDrone(_context: PipelineContext, job: Job, names: readonly string[]): Splice[] | undefined {
-  const missing = names.filter((name) => !sourceOf(job).toUpperCase().includes(secretFor(name)));
+  const missing = names.filter((name) => !textOfJob(job).toUpperCase().includes(secretFor(name)));
   return addAt(
     job.file.text,
     job.node,

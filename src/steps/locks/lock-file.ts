@@ -26,7 +26,7 @@ export interface LockEntry {
   readonly offset?: number;
 }
 
-export interface Lock {
+export interface ParsedLock {
   readonly text: string;
   readonly entries: readonly LockEntry[];
   /** Judged by its header comment, or by its hosts if it has none. */
@@ -38,7 +38,7 @@ export interface LockFile {
   readonly context: StepContext;
   readonly file: string;
   readonly workspaces: readonly Workspace[];
-  readonly lock: Fact<Lock>;
+  readonly lock: Fact<ParsedLock>;
   /** The directory that tofu runs in, if a mirror's path is relative to it. Without one, workspaces share their look-ups. */
   readonly directory: string | undefined;
   /** A finding about this file, and about all its workspaces. */
@@ -74,16 +74,16 @@ export function lockFilesOf(context: StepContext): LockFile[] {
 }
 
 // The workspaces of an estate mostly have the same few lock files.
-const PARSED = new Map<string, Fact<Lock>>();
+const PARSED = new Map<string, Fact<ParsedLock>>();
 
-export function readLock(tree: Tree, workspace: Workspace): Fact<Lock> {
+export function readLock(tree: Tree, workspace: Workspace): Fact<ParsedLock> {
   const path = lockFileOf(workspace);
   const file = tree.exists(path) ? tree.read(path) : absent('there is no lock file');
   return file.kind === 'found' ? remember(PARSED, file.value.text, () => parseLock(file.value.text)) : file;
 }
 
-export function parseLock(text: string): Fact<Lock> {
-  const fault = (offset: number | undefined, message: string): Fact<Lock> =>
+export function parseLock(text: string): Fact<ParsedLock> {
+  const fault = (offset: number | undefined, message: string): Fact<ParsedLock> =>
     unknown(`at line ${positionOf(text, offset ?? 0).line}, ${message}`);
   // The header's comment would run to the end of the file, and hide every version.
   const loneReturn = text.search(/\r[^\r\n]/);
@@ -148,7 +148,7 @@ export function isH1(hash: string): boolean {
 }
 
 /** A registry's `zh:` hashes cover every platform. From a mirror, tofu records one beside each `h1:`, and Terraform none. */
-export function listsEveryZip({ hashes }: LockEntry, lock: Lock | undefined): boolean {
+export function listsEveryZip({ hashes }: LockEntry, lock: ParsedLock | undefined): boolean {
   const platforms = hashes.filter(isH1).length;
   return hashes.length - platforms > (lock?.writtenByTofu ? platforms : 0);
 }

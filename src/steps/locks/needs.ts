@@ -17,7 +17,7 @@ import type { Module } from '../../estate/module.js';
 import type { Workspace } from '../../estate/workspace.js';
 import type { TextFile } from '../../tree/text-file.js';
 import type { Tree } from '../../tree/tree.js';
-import { describeChain, entryOf, isRemoteFile, moduleTreeOf, type ReachedModule } from '../module-tree.js';
+import { describeChain, callSiteOf, isRemoteFile, moduleTreeOf, type ReachedModule } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import type { Term } from './constraints.js';
 import { isBuiltIn, requirementsOf, testRequirementsOf, type RequirementPosition } from './requirements.js';
@@ -72,7 +72,7 @@ function originOf(
 ): RequirementOrigin {
   if (!isRemoteFile(reached, file)) return { file, offset, through: '' };
   return {
-    ...entryOf(context, workspace, reached.chain),
+    ...callSiteOf(context, workspace, reached.chain),
     through: ` It is required by ${describeChain(reached.chain)}.`,
   };
 }

@@ -7,7 +7,7 @@ import { listOf } from '../../core/prose.js';
 import { lineEndingAt } from '../../core/range.js';
 import type { PinnedVersion, StepResult } from '../step.js';
 import { printConstraints } from './constraints.js';
-import { printLock, type Lock, type LockEntry, type LockFile } from './lock-file.js';
+import { printLock, type ParsedLock, type LockEntry, type LockFile } from './lock-file.js';
 import { needsOf, type ProviderNeeds } from './needs.js';
 import { hashForPlatforms, lostPlatforms } from './platforms.js';
 import {
@@ -164,12 +164,12 @@ export function keepsItsHost({ provider, old }: ProviderToLock): boolean {
   return old?.provider.host === provider.host;
 }
 
-function hasTerraformEntries(lock: Lock | undefined, wanted: readonly ProviderToLock[]): boolean {
+function hasTerraformEntries(lock: ParsedLock | undefined, wanted: readonly ProviderToLock[]): boolean {
   const kept = new Set(wanted.filter(keepsItsHost).map(({ old }) => old));
   return lock?.entries.some((entry) => entry.provider.host === TERRAFORM_REGISTRY && !kept.has(entry)) ?? false;
 }
 
-function writeLock({ file }: LockFile, lock: Lock | undefined, text: string): Edit {
+function writeLock({ file }: LockFile, lock: ParsedLock | undefined, text: string): Edit {
   return lock
     ? { kind: 'write', file, text: text.replaceAll('\n', lineEndingAt(lock.text, 0)), like: file }
     : { kind: 'write', file, text };

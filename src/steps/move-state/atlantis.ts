@@ -161,7 +161,11 @@ function additions(
   return [...edits, insert(file, last, ending + indented(printed(rest), root.start))];
 }
 
-export function atlantisFindings(context: StepContext, layout: Layout, { earlier, made }: AtlantisOffers): Finding[] {
+export function offeredAtlantisFindings(
+  context: StepContext,
+  layout: Layout,
+  { earlier, made }: AtlantisOffers,
+): Finding[] {
   const { estate, moving } = context;
   const listed = new Set(estate.atlantisProjects.map(({ directory }) => directory));
   const due = uniqueBy(

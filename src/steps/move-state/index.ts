@@ -8,7 +8,7 @@ import { expressionsIn, referenceOf } from '../../hcl/walk.js';
 import { encryptionConfigAt } from '../encryption/workspace-config.js';
 import { moduleTreeOf } from '../module-tree.js';
 import type { Step, StepContext, StepResult } from '../step.js';
-import { atlantisFindings, moveAtlantis, type AtlantisOffers } from './atlantis.js';
+import { offeredAtlantisFindings, moveAtlantis, type AtlantisOffers } from './atlantis.js';
 import { backendFindings, moveBackend } from './backend.js';
 import type { EstateState, Layout } from './layout.js';
 import { LEFT_BEHIND_RULES, leftBehindFindings, unusedProviderFindings } from './left-behind.js';
@@ -16,7 +16,7 @@ import { hostsIn, localHostFindings, moveLocalHost, moveModule, privateModuleFin
 import { moveReader, moveReaderAccess, moveReaderUnseen, readerFindings } from './readers.js';
 import { moveRunner, runnerChecks, runnerEdits } from './runners.js';
 import { deploymentTables } from './tables.js';
-import { moveSecret, moveVariableLost, moveVariables, placeOfWorkspace, variableFindings } from './variables.js';
+import { moveSecret, moveVariableLost, moveVariables, placeOfBackend, variableFindings } from './variables.js';
 
 const movePlaintext: Rule = {
   id: 'move-plaintext',
@@ -65,7 +65,7 @@ export const encryptionCheck = moveStep((context) =>
     const message = stays
       ? 'It runs on Terraform, which cannot read an encrypted state.'
       : 'Its encryption block was not written.';
-    return finding(movePlaintext, { ...placeOfWorkspace(context, path), message });
+    return finding(movePlaintext, { ...placeOfBackend(context, path), message });
   }),
 );
 
@@ -86,7 +86,7 @@ export function moveSteps(layout: Layout, migration: readonly Step[], offers: At
   return [
     localHostStep(layout.states),
     ...before.map(stepOf),
-    moveStep((context) => atlantisFindings(context, layout, offers)),
+    moveStep((context) => offeredAtlantisFindings(context, layout, offers)),
     ...migration,
     ...[runnerChecks, deploymentTables].map(stepOf),
   ];

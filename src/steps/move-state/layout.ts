@@ -111,7 +111,7 @@ function backendFilesOf({ backendConfig }: Deployment): string[] {
 }
 
 /** Whether a state of the estate lies where the HCP workspace of this name would go, as after an earlier wave. */
-export function hasArrived({ destination: { type, items }, states }: Layout, name: string): boolean {
+export function hasMovedEarlier({ destination: { type, items }, states }: Layout, name: string): boolean {
   return (
     items.some(namesWorkspace) &&
     states.some(({ deployment: { workspace, cliWorkspace }, from }) => {

@@ -9,13 +9,13 @@ import { configurationOf, type Module } from '../../estate/module.js';
 import type { Workspace } from '../../estate/workspace.js';
 import { blocksOf, itemOf, stringOf } from '../../hcl/query.js';
 import { requiredProvidersIn } from '../locks/requirements.js';
-import { entryOf, moduleTreeOf } from '../module-tree.js';
+import { callSiteOf, moduleTreeOf } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import { searchEstate } from '../text-search.js';
-import { hasArrived, type Layout } from './layout.js';
+import { hasMovedEarlier, type Layout } from './layout.js';
 import { LOCAL_HOST } from './modules.js';
 import { moveReaderUnseen } from './readers.js';
-import { placeOfWorkspace } from './variables.js';
+import { placeOfBackend } from './variables.js';
 
 const moveEnvironment: Rule = {
   id: 'move-environment',
@@ -213,7 +213,7 @@ function inCode(context: StepContext, workspace: Workspace, hcp: HcpWorkspace): 
   const found: Finding[] = [];
   for (const { module, chain, remote } of moduleTreeOf(context, workspace).modules) {
     const at = (file: string, offset: number): Pick<Finding, 'file' | 'offset' | 'workspaces'> => ({
-      ...(remote ? entryOf(context, workspace, chain) : { file, offset }),
+      ...(remote ? callSiteOf(context, workspace, chain) : { file, offset }),
       workspaces,
     });
     const blocks = tfeBlocksIn(module).filter(({ type }) => type !== 'tfe_outputs');
@@ -267,9 +267,9 @@ export function leftBehindFindings(context: StepContext, layout: Layout): Findin
   for (const { name } of context.estate.atlantisProjects) if (name !== undefined) inEstate.add(name);
   const own = context.moving.flatMap((workspace) => {
     const hosted = uniqueBy(moves.get(workspace.path)?.states.flatMap(({ hcp }) => hcp ?? []) ?? [], ({ id }) => id);
-    const place = placeOfWorkspace(context, workspace.path);
+    const place = placeOfBackend(context, workspace.path);
     return hosted.flatMap((hcp, at) => [
-      ...inService(hcp, (name) => inEstate.has(name) || hasArrived(layout, name)).map(([rule, message]) =>
+      ...inService(hcp, (name) => inEstate.has(name) || hasMovedEarlier(layout, name)).map(([rule, message]) =>
         finding(rule, { ...place, message: `${hcp.name}: ${message}.` }),
       ),
       ...(at === 0 ? inCode(context, workspace, hcp) : []),

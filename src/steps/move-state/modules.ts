@@ -5,11 +5,11 @@ import { absent, found, PENDING, valueOf, type Fact } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import type { HcpModule } from '../../core/hcp.js';
 import { CONFIG_FILE, type ModuleMapping } from '../../core/settings.js';
-import { callsOf, placeOf } from '../../estate/module-calls.js';
+import { callsOf, placeOfCall } from '../../estate/module-calls.js';
 import { HcpClient } from '../../hcp/client.js';
 import { commitOf, repositoryRefs } from '../../registry/modules/refs.js';
 import type { Lookup } from '../../registry/network.js';
-import { describeChain, entryOf, moduleTreeOf } from '../module-tree.js';
+import { describeChain, callSiteOf, moduleTreeOf } from '../module-tree.js';
 import { mappingFor } from '../sources/registry.js';
 import { callsIn, findingOnLine, sourceLinesOf, versionInUse, type SourceLine } from '../sources/source-lines.js';
 import { rewriteToGit } from '../sources/to-git.js';
@@ -67,7 +67,7 @@ export function localHostFindings({ estate, directories, moving }: StepContext, 
       const why =
         other === undefined ? `${host} has no dot, and cannot stand in a source` : `it means both ${host} and ${other}`;
       return finding(moveLocalHost, {
-        ...placeOf(call),
+        ...placeOfCall(call),
         workspaces,
         message: `${subject}: ${why}.`,
         remedy: 'Write its git source.',
@@ -78,7 +78,7 @@ export function localHostFindings({ estate, directories, moving }: StepContext, 
     // The edit suits a workspace that stays too, so it binds none to another.
     return workspaces.map((path) =>
       finding(moveLocalHost, {
-        ...placeOf(call),
+        ...placeOfCall(call),
         workspaces: [path],
         message: `${subject}: it needs the old backend.`,
         fix,
@@ -128,7 +128,7 @@ function toGit(context: StepContext, line: SourceLine, isLeft: (workspace: strin
   const stays = (reason: string, remedy?: string): Finding[] => [
     findingOnLine(line, moveModule, { message: `${formatRegistryModule(address)}: ${reason}.`, remedy }),
   ];
-  const left = estate.readersOf(placeOf(line.call).file).find(isLeft);
+  const left = estate.readersOf(placeOfCall(line.call).file).find(isLeft);
   if (left !== undefined)
     return stays(
       `${left} calls it too, from runs in HCP that may not reach the repository`,
@@ -177,7 +177,7 @@ export function privateModuleFindings(context: StepContext, layout: Layout): Fin
       const message = `${formatRegistryModule(target.address)}: ${describeChain(chain.slice(0, -1))} calls it, and is not part of this estate.`;
       const rule = target.address.host === LOCAL_HOST ? moveLocalHost : moveModule;
       const remedy = 'Release a version of that module that names a git source.';
-      return finding(rule, { ...entryOf(context, workspace, chain), workspaces: [workspace.path], message, remedy });
+      return finding(rule, { ...callSiteOf(context, workspace, chain), workspaces: [workspace.path], message, remedy });
     });
   });
   return [

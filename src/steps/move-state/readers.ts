@@ -25,7 +25,7 @@ import { Code, isBlock, nativeValue, type NewItem, type NewValue } from '../../h
 import { attributeOf, blocksOf, itemOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
 import type { HclValue } from '../../hcl/value.js';
-import { describeChain, entryOf, moduleTreeOf } from '../module-tree.js';
+import { describeChain, callSiteOf, moduleTreeOf } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import { namesWorkspace, type Destination } from './destination.js';
 import { nameOfSource, type EstateState, type Layout, type StateMove } from './layout.js';
@@ -122,7 +122,7 @@ function readsIn(context: StepContext, { states }: Layout): { reads: Read[]; uns
     );
     for (const { chain, reason } of unread) {
       const message = `${describeChain(chain)} was not searched for readers, because ${reason}.`;
-      unseen.push(finding(moveReaderUnseen, { ...entryOf(context, workspace, chain), message, workspaces: [] }));
+      unseen.push(finding(moveReaderUnseen, { ...callSiteOf(context, workspace, chain), message, workspaces: [] }));
     }
     for (const view of views) {
       const module = valueOf(estate.rootModuleOf(workspace, view)) ?? remote.get('');
@@ -148,7 +148,7 @@ export function certainReads(context: StepContext, layout: Layout): [reader: Est
 }
 
 /** An expression of the block that chooses among states, and its value for one instance. */
-interface Selector {
+interface StateChoice {
   /** What stands between the quotes of a string with this value. */
   readonly inTemplate: string;
   readonly code: string;
@@ -156,7 +156,7 @@ interface Selector {
 }
 
 /** The arguments that locate the state, and depend on variables, the instance or the CLI workspace. */
-function selectorsOf({ document, block, module, address: [type] }: Read): Selector[] {
+function selectorsOf({ document, block, module, address: [type] }: Read): StateChoice[] {
   const argument = (name: string): Expression | undefined => attributeOf(block.body, name)?.value;
   const paths =
     block.labels[0] === 'tfe_outputs'
@@ -168,7 +168,7 @@ function selectorsOf({ document, block, module, address: [type] }: Read): Select
     () => '\0',
     () => UNKNOWN,
   );
-  return paths.flatMap(([name = '', ...keys]): Selector[] => {
+  return paths.flatMap(([name = '', ...keys]): StateChoice[] => {
     let expression = argument(name);
     while (expression?.kind === 'object' && keys.length > 0) expression = itemOf(expression, keys.shift() ?? '')?.value;
     if (!expression) return [];

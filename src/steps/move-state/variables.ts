@@ -223,10 +223,7 @@ export function committable(tree: Tree, workspace: string, files: readonly strin
 }
 
 /** Where a finding about a workspace's place in HCP stands: at its backend block, as the first step sees it. */
-export function placeOfWorkspace(
-  { estate }: StepContext,
-  path: string,
-): Pick<Finding, 'file' | 'offset' | 'workspaces'> {
+export function placeOfBackend({ estate }: StepContext, path: string): Pick<Finding, 'file' | 'offset' | 'workspaces'> {
   const backend = backendOf(estate.moduleAt(path, 'tofu'));
   return { file: backend?.document.path ?? path, offset: backend?.block.start, workspaces: [path] };
 }
@@ -234,7 +231,7 @@ export function placeOfWorkspace(
 function stateFindings(context: StepContext, { deployment, hcp }: StateMove): Finding[] {
   if (!hcp) return [];
   const { original } = context;
-  const place = placeOfWorkspace(context, deployment.workspace);
+  const place = placeOfBackend(context, deployment.workspace);
   const variables = variablesInRuns(hcp);
   const refuse = (message: string): Finding =>
     finding(moveVariableLost, { ...place, message: `${hcp.name}: ${message}`, remedy: '' });
@@ -296,7 +293,7 @@ export function variableFindings(context: StepContext, { moves }: Layout): Findi
     });
     const names = files.map(({ file }) => file);
     const exported = finding(moveVariables, {
-      ...placeOfWorkspace(context, path),
+      ...placeOfBackend(context, path),
       message: 'HCP Terraform supplies variables to its runs.',
       fix: {
         safety: 'safe',

@@ -5,7 +5,14 @@ import { ATLANTIS_FILE } from '../../estate/atlantis-projects.js';
 import { declares, type Job } from '../../estate/automation/model.js';
 import { missingPlanKeysIn, outputMatchesIn, outputMatching, type OutputMatch } from '../output-matching.js';
 import { jobsRunning } from './unreadable.js';
-import { findingAt, fixIn, manualCaller, type PipelineContext, type PipelineFinding, type System } from './system.js';
+import {
+  jobFindingAt,
+  fixIn,
+  manualCaller,
+  type PipelineContext,
+  type PipelineFinding,
+  type System,
+} from './system.js';
 
 /** Programs that a job may pipe the output into, and that no reader parses. */
 const FILTER = /\.(py|rb|[cm]?[jt]s|pl|awk|sed|jq|go)$/;
@@ -35,7 +42,7 @@ export const comparedOutput: System = {
     const keys = automation.commands.flatMap((command) =>
       missingPlanKeysIn(command).map(({ word, key }) => {
         const message = `This reads "${key}", which OpenTofu's JSON plan does not have. Use plan -detailed-exitcode, or read "errored" and "resource_changes".`;
-        return findingAt(command.job, manualCaller, word.start, message, {
+        return jobFindingAt(command.job, manualCaller, word.start, message, {
           changesWith: sourcesOf(context, command.job),
         });
       }),
@@ -69,8 +76,8 @@ function report(context: PipelineContext, file: string, jobs: readonly Job[], ma
   // Output that comes from out of sight may stay Terraform's, as in the other repositories of an Atlantis server.
   if (splice && (workflow ? ATLANTIS_FILE.test(workflow.file.path) : sources.length > 0)) {
     const fix = fixIn(file, "Compare with OpenTofu's words", [splice]);
-    return findingAt(file, outputMatching, offset, `OpenTofu never prints "${words}".`, { ...details, fix });
+    return jobFindingAt(file, outputMatching, offset, `OpenTofu never prints "${words}".`, { ...details, fix });
   }
   const message = `This looks for "${words}" in the engine's output, which OpenTofu does not print. Make the line match OpenTofu's output too.`;
-  return findingAt(file, manualCaller, offset, message, details);
+  return jobFindingAt(file, manualCaller, offset, message, details);
 }

@@ -5,7 +5,7 @@ import { listOf } from '../../core/prose.js';
 import { positionOf } from '../../core/range.js';
 import type { WorkspacesRun } from '../../estate/automation/index.js';
 import type { StepContext } from '../step.js';
-import { placeOf, stepMayNeedTerraform } from './dependent-steps.js';
+import { offsetKeyOf, stepMayNeedTerraform } from './dependent-steps.js';
 import type { PipelineRunner } from './runners.js';
 import { suitsBothEngines, type PipelineFinding } from './system.js';
 import { findReplacedVersions } from './versions.js';
@@ -59,7 +59,7 @@ export function decide(
   const fixable = all
     .filter((found) => outcomes.get(found) === 'fixed')
     .map((found) =>
-      found.beside && keptInstallers.has(placeOf(found)) ? { ...found, fix: found.beside, warnings: [] } : found,
+      found.beside && keptInstallers.has(offsetKeyOf(found)) ? { ...found, fix: found.beside, warnings: [] } : found,
     );
   const unfixed = all.filter((found) => outcomes.get(found) !== 'fixed');
   const hasInstaller = all.some(({ installs }) => installs);

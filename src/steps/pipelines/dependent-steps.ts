@@ -6,12 +6,12 @@ import { nameOf } from '../../core/paths.js';
 import { lineStart } from '../../core/range.js';
 import { CONFIG_FILE } from '../../core/settings.js';
 import { ENGINE_ARGUMENT } from '../../estate/automation/commands.js';
-import { sourceOf, type Command, type Job } from '../../estate/automation/model.js';
+import { textOfJob, type Command, type Job } from '../../estate/automation/model.js';
 import { entriesOf, nodeAt } from '../../formats/data.js';
 import type { Tree } from '../../tree/tree.js';
 import { launchedBy, unknownCommandsOf } from './known-programs.js';
 import { workspacesNamedIn } from './named-workspaces.js';
-import { findingAt, fixIn, type PipelineContext, type PipelineFinding } from './system.js';
+import { jobFindingAt, fixIn, type PipelineContext, type PipelineFinding } from './system.js';
 import { addSetupStep, BOTH_ENGINES, linesOfStepAt } from './systems/github/setup-opentofu.js';
 
 export const stepMayNeedTerraform: Rule = {
@@ -171,15 +171,15 @@ export function hasUnreadSteps(context: PipelineContext, job: Job): boolean {
 }
 
 /** The name under which a finding is listed in the `changesWith` of others. */
-export function placeOf({ file, offset }: { file: string; offset: number }): string {
+export function offsetKeyOf({ file, offset }: { file: string; offset: number }): string {
   return `${file}:${offset}`;
 }
 
 export function installsTofu(job: Job): boolean {
   // As a shared action is told to.
-  if (job.file.text.includes('engine: tofu') && /engine: tofu\s+tofu_version:/.test(sourceOf(job))) return true;
+  if (job.file.text.includes('engine: tofu') && /engine: tofu\s+tofu_version:/.test(textOfJob(job))) return true;
   if (!/opentofu/i.test(job.file.text)) return false;
-  if (job.node && /opentofu/i.test(sourceOf(job))) return true;
+  if (job.node && /opentofu/i.test(textOfJob(job))) return true;
   return [...job.images, ...job.commands.flatMap(({ words }) => words)].some(({ text }) => /opentofu/i.test(text));
 }
 
@@ -231,15 +231,15 @@ export function withDependentSteps(context: PipelineContext, reported: readonly 
     for (const step of installers.length > 0 || reliesOnPin ? reach.flatMap(stepsOf) : []) {
       if (job.file.reader.isRunByHand && !step.isSuspect) continue;
       const before = installers.filter((installer) => mayServe(installer, step));
-      const place = placeOf({ file: step.job.file.path, offset: step.offset });
+      const place = offsetKeyOf({ file: step.job.file.path, offset: step.offset });
       const earlier = relying.get(place)?.installers ?? [];
       if (before.length > 0 || reliesOnPin) relying.set(place, { step, installers: new Set([...earlier, ...before]) });
     }
   }
 
   const tied = all.map((found) => {
-    const installers = found.engine ? relying.get(placeOf(found))?.installers : undefined;
-    return installers ? { ...found, changesWith: [...found.changesWith, ...[...installers].map(placeOf)] } : found;
+    const installers = found.engine ? relying.get(offsetKeyOf(found))?.installers : undefined;
+    return installers ? { ...found, changesWith: [...found.changesWith, ...[...installers].map(offsetKeyOf)] } : found;
   });
   const byFile = groupBy(all, ({ file }) => file);
   const isReported = ({ job, offset }: UnreadStep): boolean => {
@@ -257,8 +257,8 @@ export function withDependentSteps(context: PipelineContext, reported: readonly 
     const isSuspect = uses.some(({ step }) => step.isSuspect);
     const installers = new Set(uses.flatMap((use) => [...use.installers]));
     const message = `${name} may need the Terraform that this job uses, so Terraform is not removed. If it does not start terraform, waive this with --ignore ${stepMayNeedTerraform.id}, or add a [[runner]] table for this file to ${CONFIG_FILE}.`;
-    return findingAt(job.file.path, stepMayNeedTerraform, offset, message, {
-      changesWith: [...installers].map(placeOf),
+    return jobFindingAt(job.file.path, stepMayNeedTerraform, offset, message, {
+      changesWith: [...installers].map(offsetKeyOf),
       needsPin: true,
       acceptsBothEngines: !isSuspect && [...installers].every((each) => each.beside ?? each.fix?.edits.length === 0),
     });
@@ -291,8 +291,8 @@ function findHookRunners(
     const installers = reach.flatMap((each) => installersOf.get(each) ?? []);
     if (installers.length > 0 && !call) return [];
     const message = `This job runs the pre-commit hooks and may have only Terraform, so the hooks are not switched. Install OpenTofu ${settings.target} in it, or add a [[runner]] table for this file to ${CONFIG_FILE} if it has tofu.`;
-    return findingAt(job.file.path, stepMayNeedTerraform, call?.target.start ?? job.offset, message, {
-      changesWith: hooks.map(placeOf),
+    return jobFindingAt(job.file.path, stepMayNeedTerraform, call?.target.start ?? job.offset, message, {
+      changesWith: hooks.map(offsetKeyOf),
       needsPin: true,
       unconfirms: false,
     });

@@ -2,10 +2,10 @@
 import type { Splice } from '../../core/edit.js';
 import type { Rule } from '../../core/finding.js';
 import { lineEnd, lineStart, textOf } from '../../core/range.js';
-import { sourceOf, type Command, type Job } from '../../estate/automation/model.js';
+import { textOfJob, type Command, type Job } from '../../estate/automation/model.js';
 import { groupsIn, matchesIn, type Passage } from '../../formats/passage.js';
 import {
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualInstall,
   overwriteAll,
@@ -47,7 +47,7 @@ export const downloads: System = {
 
 function findDownload(context: PipelineContext, job: Job): PipelineFinding | undefined {
   const { path, text } = job.file;
-  const source = sourceOf(job);
+  const source = textOfJob(job);
   const values = job.variables.filter(({ key }) => source.includes(key)).map(({ value }) => value);
   const words = [...job.commands.flatMap((command) => command.words), ...values];
   const addresses = words.flatMap((word) =>
@@ -98,7 +98,7 @@ function findDownload(context: PipelineContext, job: Job): PipelineFinding | und
     return byHand('is written in a way that cannot be edited');
   const { edits, changesWith } = mergeChanges(versions);
   const fix = fixIn(path, `Download OpenTofu ${target}`, splices, edits);
-  return findingAt(job, terraformDownload, first.start, 'This downloads Terraform.', {
+  return jobFindingAt(job, terraformDownload, first.start, 'This downloads Terraform.', {
     installs: true,
     fix,
     changesWith,

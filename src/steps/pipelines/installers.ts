@@ -3,12 +3,19 @@ import type { Splice } from '../../core/edit.js';
 import { finding, type Rule } from '../../core/finding.js';
 import { lineStart, textOf, type Range } from '../../core/range.js';
 import type { VariableDefinition } from '../../estate/automation/index.js';
-import { declares, sourceOf, type AutomationFile, type Command, type Job } from '../../estate/automation/model.js';
+import { declares, textOfJob, type AutomationFile, type Command, type Job } from '../../estate/automation/model.js';
 import { overwrite } from '../../formats/data-edit.js';
 import { itemsAt, nodeAt } from '../../formats/data.js';
 import { groupsIn, matchesIn, passageAt, type Passage } from '../../formats/passage.js';
 import { stepMayNeedTerraform } from './dependent-steps.js';
-import { findingAt, fixIn, manualInstall, type PipelineContext, type PipelineFinding, type System } from './system.js';
+import {
+  jobFindingAt,
+  fixIn,
+  manualInstall,
+  type PipelineContext,
+  type PipelineFinding,
+  type System,
+} from './system.js';
 import { oldTerraformPin, pinVersion, toolRequired, versionSettingUnused, type VersionChange } from './versions.js';
 
 const terraformInstall: Rule = {
@@ -63,7 +70,7 @@ function switched(
 ): PipelineFinding[] {
   const fix = fixIn(job.file.path, 'Install OpenTofu', splices, version?.edits);
   const details = { installs: true, needsPin: true, fix, changesWith: version?.changesWith };
-  return [findingAt(job, terraformInstall, offset, message, details)];
+  return [jobFindingAt(job, terraformInstall, offset, message, details)];
 }
 
 function tenv(context: PipelineContext, { job, program, words, via }: Command): PipelineFinding[] {
@@ -133,7 +140,7 @@ export function setForCommand(
 ): Splice[] | undefined {
   const isInShell =
     job.scripts.some(({ text }) => text.start <= offset && offset < text.end) &&
-    !/pwsh|powershell|windows|\bbat\b/i.test(`${job.file.kind} ${sourceOf(job)}`);
+    !/pwsh|powershell|windows|\bbat\b/i.test(`${job.file.kind} ${textOfJob(job)}`);
   const isPlain =
     via.length + through.length === 0 &&
     /(^|[\s(;&|@]|(sh|:|-) ["'])$/.test(job.file.text.slice(lineStart(job.file.text, offset), offset));
@@ -228,6 +235,6 @@ function findVersionFileNames({ path, text, jobs }: AutomationFile): PipelineFin
           job.variables.some(({ value }) => contains(value)),
       );
       const fix = fixIn(path, 'Name .opentofu-version', [overwrite(name, '.opentofu-version')]);
-      return findingAt(path, terraformInstall, name.start, message, { fix, needsPin: true, changesWith });
+      return jobFindingAt(path, terraformInstall, name.start, message, { fix, needsPin: true, changesWith });
     });
 }

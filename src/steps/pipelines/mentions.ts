@@ -12,7 +12,7 @@ import type { TextFile } from '../../tree/text-file.js';
 import { fileNamesIn } from './known-programs.js';
 import { workspacesBelow, workspacesNamedIn } from './named-workspaces.js';
 import { mayRunSomething, MENTION_MESSAGES, otherMentionsIn } from './other-mentions.js';
-import { everyWorkspace, findingAt, mayRun, type PipelineContext, type PipelineFinding } from './system.js';
+import { everyWorkspace, jobFindingAt, mayRun, type PipelineContext, type PipelineFinding } from './system.js';
 
 export const terraformMention: Rule = {
   id: 'terraform-mention',
@@ -214,7 +214,7 @@ export function findMentions(
         ? [...callers, ...inScript, ...(known?.jobs.filter((job) => declares(job, line)) ?? [])]
         : [];
       const details = { changesWith, runs: changesWith.length > 0 ? undefined : runs, needsPin: kind.needsPin ?? true };
-      return findingAt(file, terraformMention, offset, kind.message, details);
+      return jobFindingAt(file, terraformMention, offset, kind.message, details);
     });
     const explained = new Set(mentionsIn(source).map(({ offset }) => offset));
     const rest = (settingsFiles.test(file) ? [] : others).filter(({ offset, kind, version, file: named }) => {
@@ -241,7 +241,7 @@ export function findMentions(
           ? ` The file has ${rest.length - MOST_IN_A_FILE} more such lines.`
           : '';
       const details = kind === 'address' ? { runs, unconfirms: false } : { runs, needsPin: true };
-      return findingAt(file, terraformMention, offset, MENTION_MESSAGES[kind] + more, details);
+      return jobFindingAt(file, terraformMention, offset, MENTION_MESSAGES[kind] + more, details);
     });
     return [...ofCalls, ...ofRest];
   });

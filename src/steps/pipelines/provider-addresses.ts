@@ -7,7 +7,7 @@ import type { Rule } from '../../core/finding.js';
 import { lineEnd, lineStart } from '../../core/range.js';
 import type { TextFile } from '../../tree/text-file.js';
 import { mayRunSomething } from './other-mentions.js';
-import { findingAt, fixIn, type System } from './system.js';
+import { jobFindingAt, fixIn, type System } from './system.js';
 
 const providerAddress: Rule = {
   id: 'provider-address',
@@ -108,9 +108,9 @@ export const providerAddresses: System = {
       return (source ? addressesIn(source) : []).map(({ offset, splices }) => {
         const cause = `OpenTofu's plans name providers in ${OPENTOFU_REGISTRY}, so this will no longer match.`;
         if (splices.length === 0)
-          return findingAt(path, providerAddress, offset, `${cause} Make it accept both hosts.`);
+          return jobFindingAt(path, providerAddress, offset, `${cause} Make it accept both hosts.`);
         const fix = { ...fixIn(path, 'Accept both registries', splices), bothEngines: true };
-        return findingAt(path, providerAddress, offset, cause, { fix });
+        return jobFindingAt(path, providerAddress, offset, cause, { fix });
       });
     }),
 };

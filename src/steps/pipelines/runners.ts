@@ -3,7 +3,7 @@
 import { groupBy, remember } from '../../core/collections.js';
 import { union, type WorkspacesRun } from '../../estate/automation/index.js';
 import type { Command, Job } from '../../estate/automation/model.js';
-import { installsTofu, placeOf, withDependentSteps } from './dependent-steps.js';
+import { installsTofu, offsetKeyOf, withDependentSteps } from './dependent-steps.js';
 import { everyWorkspace, type PipelineContext, type PipelineFinding } from './system.js';
 
 export interface PipelineRunner extends WorkspacesRun {
@@ -56,7 +56,7 @@ export function runnersOf(context: PipelineContext, reported: readonly PipelineF
   for (const found of all) {
     const { changesWith, fix, installs } = found;
     const edits = (fix?.edits ?? []).map((edit) => JSON.stringify(edit));
-    for (const other of [...changesWith, ...edits, placeOf(found)]) join(found, other);
+    for (const other of [...changesWith, ...edits, offsetKeyOf(found)]) join(found, other);
     for (const job of installs ? changesWith.slice(0, 1) : changesWith) remember(findingsOf, job, () => []).push(found);
   }
 

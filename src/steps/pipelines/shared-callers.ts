@@ -6,7 +6,7 @@ import type { Estate } from '../../estate/estate.js';
 import type { SharedPipeline } from '../../estate/fleet.js';
 import { setEntries, type Pair } from '../../formats/data-edit.js';
 import { itemsAt, mappingsIn, nodeAt, scalarAt, scalarsAt, type Mapping } from '../../formats/data.js';
-import { findingAt, fixIn, type PipelineContext, type PipelineFinding } from './system.js';
+import { jobFindingAt, fixIn, type PipelineContext, type PipelineFinding } from './system.js';
 import { OPENTOFU_IMAGE } from './systems/docker/images.js';
 
 export const sharedPipeline: Rule = {
@@ -113,12 +113,12 @@ export function findSharedCallers(context: PipelineContext, rules: CallerRules):
           : nodeAt(call.node, call.section)?.isAliased && 'It shares its inputs through an anchor. Give it its own.');
       if (obstacle) {
         const more = { ...details, engine: 'terraform', needsPin: true } as const;
-        return findingAt(where, rules.blocker, target.start, `${subject}. ${obstacle}`, more);
+        return jobFindingAt(where, rules.blocker, target.start, `${subject}. ${obstacle}`, more);
       }
       const place = { file: file.path, offset: target.start };
       const message = `Nothing in ${pipeline.repository} installs the engine. Install OpenTofu ${settings.target} on its runners.`;
       const summary = `Pass engine: tofu, which needs the change to ${pipeline.repository} merged first`;
-      return findingAt(where, sharedPipeline, target.start, `${subject} unless it is told otherwise.`, {
+      return jobFindingAt(where, sharedPipeline, target.start, `${subject} unless it is told otherwise.`, {
         ...details,
         fix: fixIn(file.path, summary, passChoice(file, call, settings)),
         warnings: pipeline.installs ? [] : [finding(rules.unseenInstaller, { ...place, message })],

@@ -41,7 +41,7 @@ export interface PipelineReading extends Omit<SharedPipeline, 'repository'> {
 }
 
 /** A place that keeps the pipeline from being changed for the user. */
-class Obstacle extends Error {
+class NotSwitchable extends Error {
   constructor(
     readonly offset: number,
     cause: string,
@@ -145,9 +145,9 @@ export function readSharedPipeline(estate: Estate, settings: Settings, path: str
   const installs = places.some((found) => found.installs);
   if (!plans && !(isInstaller && installs)) return undefined;
   try {
-    if (nested) throw new Obstacle(nested.start, `it hands over to ${nested.text}`);
+    if (nested) throw new NotSwitchable(nested.start, `it hands over to ${nested.text}`);
     const indirect = commands.find(({ program, through }) => program === 'terraform' && through.length > 0);
-    if (indirect && own.size === 1) throw new Obstacle(indirect.offset, 'it runs Terraform through a variable');
+    if (indirect && own.size === 1) throw new NotSwitchable(indirect.offset, 'it runs Terraform through a variable');
     const splices = choiceIn(file, places, settings.target);
     const message = 'Other repositories call this pipeline, and it can only run Terraform.';
     const summary = 'Add an engine input. Its default is terraform, so callers that have not moved keep working';
@@ -155,7 +155,7 @@ export function readSharedPipeline(estate: Estate, settings: Settings, path: str
     const change = finding(sharedPipeline, { file: path, offset: places[0]?.offset, message, workspaces: [], fix });
     return { engine: 'choice', plans, installs, versionInput: installs ? versionName : undefined, change };
   } catch (error) {
-    if (!(error instanceof Obstacle)) throw error;
+    if (!(error instanceof NotSwitchable)) throw error;
     const obstacle = `${path}:${positionOf(file.text, error.offset).line} cannot be given a choice of engine for you, because ${error.message}. Add an input "engine" there that takes terraform or tofu.`;
     return { engine: 'terraform', plans, installs, obstacle };
   }
@@ -178,7 +178,7 @@ function inputsOwnerIn({ kind, documents: [root, body] }: AutomationFile): DataN
 function choiceIn(file: AutomationFile, places: readonly PipelineFinding[], target: string): Splice[] {
   const { text, kind, path, jobs, documents } = file;
   const bound = BOUND.exec(text);
-  if (bound) throw new Obstacle(bound.index, `it uses ${bound[0]}`);
+  if (bound) throw new NotSwitchable(bound.index, `it uses ${bound[0]}`);
   const isGithub = kind === 'github';
   const on = nodeAt(documents[0], 'on');
   const hasOtherTriggers = isGithub && entriesOf(on).length + scalarsAt(on).length > 1;
@@ -195,15 +195,15 @@ function choiceIn(file: AutomationFile, places: readonly PipelineFinding[], targ
     .filter((word) => word.text === 'terraform' && textOf(text, word) === 'terraform');
   const handled = [...setups.map(({ node }) => node), ...images, ...words];
   for (const { file: at, offset } of places) {
-    if (at !== path) throw new Obstacle(0, `it runs Terraform through ${at}`);
+    if (at !== path) throw new NotSwitchable(0, `it runs Terraform through ${at}`);
     if (!handled.some(({ start, end }) => start <= offset && offset <= end))
-      throw new Obstacle(
+      throw new NotSwitchable(
         offset,
         'it installs or runs Terraform in another way than setup-terraform, its image or a command',
       );
   }
   const [image, other] = new Map(images.map((each) => [textOf(text, each), each]));
-  if (other) throw new Obstacle(other[1].start, 'its jobs use different Terraform images');
+  if (other) throw new NotSwitchable(other[1].start, 'its jobs use different Terraform images');
 
   const input = (name: string, description: string, value: string): Pair => [
     name,
@@ -228,7 +228,7 @@ function choiceIn(file: AutomationFile, places: readonly PipelineFinding[], targ
   // Jobs that share a script through an anchor or `extends` find the same place.
   const splices = [...new Map(all.map((splice) => [JSON.stringify(splice), splice])).values()];
   if (parseYaml(applySplices(text, splices)).problem)
-    throw new Obstacle(words[0]?.start ?? 0, 'an expression does not fit the way in which its YAML is written');
+    throw new NotSwitchable(words[0]?.start ?? 0, 'an expression does not fit the way in which its YAML is written');
   return splices;
 }
 
@@ -236,7 +236,7 @@ function declare(file: AutomationFile, inputs: readonly Pair[]): Splice[] {
   const { text, kind, documents } = file;
   const owner = inputsOwnerIn(file);
   const taken = entriesOf(nodeAt(owner, 'inputs')).find(({ key }) => inputs.some(([name]) => name === key.text));
-  if (taken) throw new Obstacle(taken.key.start, `it already has an input "${taken.key.text}"`);
+  if (taken) throw new NotSwitchable(taken.key.start, `it already has an input "${taken.key.text}"`);
   const existing = entryOf(owner, 'inputs');
   if (existing?.value.kind === 'mapping') return addEntries(text, existing.value, inputs);
   if (owner?.kind === 'mapping' && !existing) return addEntries(text, owner, [['inputs', inputs]], 'description');
@@ -266,7 +266,7 @@ function declare(file: AutomationFile, inputs: readonly Pair[]): Splice[] {
     const [start, { end }] = [text.indexOf(':', on.key.end) + 1, extentOf(on.value)];
     return [{ start, end, text: under(on.key, [['workflow_call', [['inputs', inputs]]]]) }];
   }
-  throw new Obstacle(on?.key.start ?? 0, 'it has no place for inputs');
+  throw new NotSwitchable(on?.key.start ?? 0, 'it has no place for inputs');
 }
 
 /** The step stays for Terraform, and a twin with the same condition and credentials installs OpenTofu. */
@@ -275,16 +275,16 @@ function setupByChoice(job: Job, step: Mapping): Splice[] {
   const lines = linesOfStepAt(job, step.start);
   const id = scalarAt(step, 'id')?.text;
   if (!lines || step.flow || step.isAliased || (id !== undefined && text.includes(`steps.${id}.`)))
-    throw new Obstacle(step.start, 'its setup-terraform step is referred to, or is written in one line');
+    throw new NotSwitchable(step.start, 'its setup-terraform step is referred to, or is written in one line');
   const condition = scalarAt(step, 'if');
-  if (condition && condition.style !== 'plain') throw new Obstacle(condition.start, 'its condition is quoted');
+  if (condition && condition.style !== 'plain') throw new NotSwitchable(condition.start, 'its condition is quoted');
   const earlier = condition?.text.replace(/^\$\{\{\s*(.*?)\s*\}\}$/s, '$1');
   const when = (sign: string): string => `inputs.engine ${sign} 'tofu'${earlier ? ` && (${earlier})` : ''}`;
   const kept = entriesOf(nodeAt(step, 'with'))
     .filter(({ key }) => key.text !== 'terraform_version')
     .map(({ key, value }) => {
       const written = textOf(text, extentOf(value));
-      if (written.includes('\n')) throw new Obstacle(value.start, 'an input of setup-terraform spans lines');
+      if (written.includes('\n')) throw new NotSwitchable(value.start, 'an input of setup-terraform spans lines');
       return `    ${key.text.replace('terraform_', 'tofu_')}: ${written}`;
     });
   const twin = [

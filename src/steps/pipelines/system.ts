@@ -79,7 +79,7 @@ export interface PipelineFinding extends Finding {
 export type PipelineDetails = Partial<Omit<PipelineFinding, 'rule' | 'severity' | 'offset'>>;
 
 /** A finding in a job changes together with that job. For a setting outside any job, give the file's path. */
-export function findingAt(
+export function jobFindingAt(
   where: Job | string,
   rule: Rule,
   offset: number,
@@ -125,7 +125,7 @@ export function manualInstall(
   message: string,
   details?: PipelineDetails,
 ): PipelineFinding {
-  return findingAt(where, manualInstaller, offset, message, { installs: true, ...details });
+  return jobFindingAt(where, manualInstaller, offset, message, { installs: true, ...details });
 }
 
 export const manualCaller: Rule = {
@@ -143,7 +143,7 @@ export const manualCaller: Rule = {
 };
 
 export function manualCall(where: Job | string, offset: number, message: string): PipelineFinding {
-  return findingAt(where, manualCaller, offset, message);
+  return jobFindingAt(where, manualCaller, offset, message);
 }
 
 export const everyWorkspace = memoize(({ workspaces }: Estate): readonly string[] =>

@@ -5,11 +5,11 @@ import { joinPath } from '../../core/paths.js';
 import { textOf } from '../../core/range.js';
 import { isEngineArgument, programOf, STARTS_COMMAND_LINE, takesProse } from '../../estate/automation/commands.js';
 import { literalTailOf } from '../../estate/automation/directories.js';
-import { sourceOf, type Command, type Job } from '../../estate/automation/model.js';
+import { textOfJob, type Command, type Job } from '../../estate/automation/model.js';
 import { referenceIn } from '../../estate/automation/variables.js';
 import { overwrite } from '../../formats/data-edit.js';
 import { groupsIn, type Passage } from '../../formats/passage.js';
-import { findingAt, fixIn, manualCall, type PipelineContext, type PipelineFinding, type System } from './system.js';
+import { jobFindingAt, fixIn, manualCall, type PipelineContext, type PipelineFinding, type System } from './system.js';
 
 export const terraformCommand: Rule = {
   id: 'terraform-command',
@@ -55,7 +55,7 @@ export function switchCommand(job: Job, word: Passage): PipelineFinding {
       'This runs a particular Terraform binary. Install OpenTofu beside it, and run that.',
     );
   const fix = fixIn(job.file.path, 'Run tofu', [splice]);
-  return findingAt(job, terraformCommand, splice.start, 'This runs terraform.', { fix });
+  return jobFindingAt(job, terraformCommand, splice.start, 'This runs terraform.', { fix });
 }
 
 /** A variable that holds the command cannot be changed if it is also part of a path, or chooses between the engines. */
@@ -113,7 +113,7 @@ const findWrappedCalls = memoize((job: Job): PipelineFinding[] => {
   });
   const kept = job.variables.filter(
     ({ key, value, isScript }) =>
-      !isScript && /cmd|command/i.test(key) && isLine(value) && isUnseen(value) && sourceOf(job).includes(key),
+      !isScript && /cmd|command/i.test(key) && isLine(value) && isUnseen(value) && textOfJob(job).includes(key),
   );
   const message = 'This variable holds a terraform command. If it is run, write tofu there.';
   return [...passed, ...kept.map(({ value }) => manualCall(job, value.start, message))];

@@ -15,7 +15,7 @@ import { matchesIn, passageAt } from '../../formats/passage.js';
 import { parseYamlFile } from '../../formats/yaml.js';
 import type { TextFile } from '../../tree/text-file.js';
 import { isSearched, mentionsIn, PROSE_LINE, UNICODE_SPACE } from './mentions.js';
-import { findingAt, type PipelineContext, type PipelineFinding, type System } from './system.js';
+import { jobFindingAt, type PipelineContext, type PipelineFinding, type System } from './system.js';
 
 export const unreadablePipeline: Rule = {
   id: 'pipeline-unreadable',
@@ -94,7 +94,7 @@ function findParseProblems(file: AutomationFile): PipelineFinding[] {
 function findUnparsedScript(job: Job): PipelineFinding[] {
   if (!job.problem || !job.scripts.some(({ text }) => COMMAND_LINE.test(text.text))) return [];
   const message = `This script seems to run Terraform. Its job is not changed, because the script does not parse: ${job.problem.message}.`;
-  return [findingAt(job, unreadablePipeline, job.problem.offset, message)];
+  return [jobFindingAt(job, unreadablePipeline, job.problem.offset, message)];
 }
 
 export function unparsedFile(
@@ -103,11 +103,11 @@ export function unparsedFile(
   jobs: readonly Job[] = [],
 ): PipelineFinding {
   const message = `This file seems to run Terraform. It is not changed, because it does not parse: ${problem.message.replace(/\.$/, '')}.`;
-  return findingAt(file, unreadablePipeline, problem.offset ?? 0, message, { changesWith: jobs });
+  return jobFindingAt(file, unreadablePipeline, problem.offset ?? 0, message, { changesWith: jobs });
 }
 
 function unreadableFile(file: string, reason: string): PipelineFinding {
-  return findingAt(file, unreadablePipeline, 0, `This file might run Terraform, and cannot be read: ${reason}.`);
+  return jobFindingAt(file, unreadablePipeline, 0, `This file might run Terraform, and cannot be read: ${reason}.`);
 }
 
 /** Every file that we would have read or searched, had it been text. */
@@ -135,7 +135,7 @@ function findUnicodeSpaces({ path, text }: Pick<TextFile, 'path' | 'text'>): Pip
     if (column === -1 || PROSE_LINE.test(line) || !/terraform|tofu|tfenv|TERRAFORM|TF_VERSION/.test(line)) return [];
     const name = `U+${line.charCodeAt(column).toString(16).toUpperCase().padStart(4, '0')}`;
     const message = `This line has a non-breaking or other Unicode space (${name}), so it may not be read as it looks. Replace it with a plain space and run again.`;
-    return findingAt(path, unreadablePipeline, start + column, message);
+    return jobFindingAt(path, unreadablePipeline, start + column, message);
   });
 }
 

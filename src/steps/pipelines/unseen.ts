@@ -24,7 +24,7 @@ import { terraformMention } from './mentions.js';
 import { workspacesBelow, workspacesNamedIn } from './named-workspaces.js';
 import { plansSomewhere } from './runners.js';
 import { follow } from './shared-callers.js';
-import { everyWorkspace, findingAt, mayRun, type PipelineContext, type PipelineFinding } from './system.js';
+import { everyWorkspace, jobFindingAt, mayRun, type PipelineContext, type PipelineFinding } from './system.js';
 
 const RECORD_IT = `record its engine in a [[runner]] table of ${CONFIG_FILE}`;
 
@@ -231,7 +231,7 @@ export function findUnseenRunners(context: PipelineContext, reported: readonly P
       };
       if (engine === 'terraform') {
         const message = `The ${what} ${target.text} is given a Terraform version, so it runs Terraform. Make it run OpenTofu and ${RECORD_IT}, or replace it with steps that run tofu.`;
-        return findingAt(path, terraformRunner, target.start, message, details);
+        return jobFindingAt(path, terraformRunner, target.start, message, details);
       }
       const message = `The ${what} ${target.text} is defined elsewhere, and might run Terraform. Find out, and ${RECORD_IT}.`;
       // Users' waivers know a GitHub action or workflow that says "terraform" as a mention of it.
@@ -239,7 +239,7 @@ export function findUnseenRunners(context: PipelineContext, reported: readonly P
         kind === 'github' &&
         (/\/.*terraform/i.test(target.text) ||
           entriesOf(nodeAt(node, 'with')).some(({ key }) => /^(terraform|tf)[-_]version$/i.test(key.text)));
-      return findingAt(path, isMention ? terraformMention : unseenRunner, target.start, message, details);
+      return jobFindingAt(path, isMention ? terraformMention : unseenRunner, target.start, message, details);
     },
   );
   const commands = findUnknownPrograms(context).filter(({ file, offset, end }) => !isReported(file, offset, end));
@@ -345,7 +345,7 @@ function findUnknownPrograms(context: PipelineContext): (PipelineFinding & { end
   const inCi = new Set(jobs.filter(({ file }) => !file.reader.isRunByHand).flatMap((job) => automation.reachOf(job)));
   return [...new Set([...inCi, ...jobs])].flatMap((job) =>
     handOversIn(context, job, inCi.has(job)).map(({ start, end, message, workspaces }) => ({
-      ...findingAt(job.file.path, unseenRunner, start, `${message} Find out, and ${RECORD_IT}.`, {
+      ...jobFindingAt(job.file.path, unseenRunner, start, `${message} Find out, and ${RECORD_IT}.`, {
         runs: mayRun(workspaces),
         needsPin: true,
         engine: 'unknown',
@@ -367,7 +367,7 @@ function findServices({ estate }: PipelineContext): PipelineFinding[] {
     const beside = workspacesBelow(estate, directoryOf(path));
     const message = `This configures ${match[1] ?? match[2] ?? ''}, which runs Terraform unless told otherwise. Find out, and ${RECORD_IT}.`;
     const runs = mayRun(beside.length > 0 ? beside : everyWorkspace(estate));
-    return findingAt(path, unseenRunner, 0, message, { runs, needsPin: true, engine: 'unknown' });
+    return jobFindingAt(path, unseenRunner, 0, message, { runs, needsPin: true, engine: 'unknown' });
   });
 }
 

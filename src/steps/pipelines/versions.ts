@@ -5,8 +5,8 @@ import { valueOf } from '../../core/fact.js';
 import { finding, type Finding, type Rule } from '../../core/finding.js';
 import { lineEnd, lineStart, textOf } from '../../core/range.js';
 import type { VariableDefinition } from '../../estate/automation/index.js';
-import { sourceOf, type Job, type Variable } from '../../estate/automation/model.js';
-import { fallbackIn, keyOf, referenceIn } from '../../estate/automation/variables.js';
+import { textOfJob, type Job, type Variable } from '../../estate/automation/model.js';
+import { fallbackIn, shellNameOf, referenceIn } from '../../estate/automation/variables.js';
 import { keepOnly, overwrite } from '../../formats/data-edit.js';
 import { entryOf, itemsAt } from '../../formats/data.js';
 import { slice, type Passage } from '../../formats/passage.js';
@@ -160,13 +160,13 @@ function isCompared({ job, variable: { key, name } }: VariableDefinition): boole
   const excluded = itemsAt(job.node, 'strategy', 'matrix', 'exclude');
   if (key.startsWith('matrix__') && excluded.some((entry) => entryOf(entry, name.text))) return true;
   const comparisons = job.file.text.matchAll(/\b(?:matrix|env|inputs)\.[\w.-]+(?=\s*(?:[!=]=|,)\s*'v?\d)/g);
-  return Array.from(comparisons).some(([path]) => keyOf(path) === key);
+  return Array.from(comparisons).some(([path]) => shellNameOf(path) === key);
 }
 
 function jobsReading({ file }: Job, { name, value }: Variable): Job[] {
   return file.jobs.filter(
     (job) =>
-      job.variables.some((variable) => variable.value.start === value.start) && sourceOf(job).includes(name.text),
+      job.variables.some((variable) => variable.value.start === value.start) && textOfJob(job).includes(name.text),
   );
 }
 

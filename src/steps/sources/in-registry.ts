@@ -9,7 +9,7 @@ import { found, PENDING, valueOf, type Fact } from '../../core/fact.js';
 import { finding, type Finding, type Fix, type Rule, type Severity } from '../../core/finding.js';
 import { nameOf } from '../../core/paths.js';
 import { compareVersions } from '../../core/version.js';
-import { placeOf, type ModuleCall } from '../../estate/module-calls.js';
+import { placeOfCall, type ModuleCall } from '../../estate/module-calls.js';
 import type { StepContext } from '../step.js';
 import {
   ANY_VERSION,
@@ -234,11 +234,11 @@ export function overriddenHosts(
         (target.address.host === TERRAFORM_REGISTRY || isRewritten(settings, target.address));
       if (changesWithOverride) continue;
       const place = { file: argument.document.path, offset: argument.attribute.start };
-      const message = `${formatRegistryModule(hidden.address)} is left as it is, because ${nameOf(placeOf(call).file)} overrides this source. Without that file, tofu would contact HashiCorp's registry: drop the host, or write the override's source here.`;
+      const message = `${formatRegistryModule(hidden.address)} is left as it is, because ${nameOf(placeOfCall(call).file)} overrides this source. Without that file, tofu would contact HashiCorp's registry: drop the host, or write the override's source here.`;
       findings.set(writtenAt(estate, place), finding(moduleHost, { ...place, message }));
     }
   }
   // Through a symlink, the same line may be in use in another workspace.
-  if (findings.size > 0) for (const { call } of lines) findings.delete(writtenAt(estate, placeOf(call)));
+  if (findings.size > 0) for (const { call } of lines) findings.delete(writtenAt(estate, placeOfCall(call)));
   return [...findings.values()];
 }

@@ -20,9 +20,9 @@ import { keepAligned } from '../../hcl/edit.js';
 import { blocksOf, itemOf, stringOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
 import { providerVersions } from '../../registry/providers/lookups.js';
-import { readLock, type Lock } from '../locks/lock-file.js';
+import { readLock, type ParsedLock } from '../locks/lock-file.js';
 import { requiredProvidersIn, requirementsOf, sourceNamed } from '../locks/requirements.js';
-import { describeChain, entryOf, isRemoteFile, type ModuleTree, type ReachedModule } from '../module-tree.js';
+import { describeChain, callSiteOf, isRemoteFile, type ModuleTree, type ReachedModule } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import { moduleNestedRegistry } from './remote-modules.js';
 import { ownRootOf, writtenAt } from './source-lines.js';
@@ -105,7 +105,7 @@ export function providerFindings(context: StepContext, trees: ReadonlyMap<Worksp
         if (isRemoteFile(reached, document.path)) {
           const chain = describeChain(reached.chain);
           const message = `${chain} requires ${TERRAFORM_REGISTRY}/${name}, which keeps tofu on HashiCorp's registry.`;
-          const place = entryOf(context, workspace, reached.chain);
+          const place = callSiteOf(context, workspace, reached.chain);
           nested.push(finding(moduleNestedRegistry, { ...place, message, workspaces: [workspace.path] }));
           rootOf(group).obstacle ??=
             `${chain} of ${workspace.path} names the host too, and tofu would see two providers`;
@@ -190,11 +190,11 @@ function dropsHost(context: StepContext, group: ProviderGroup): boolean {
   return !obstacle && (!doubt || wouldFix(context, source, 'review'));
 }
 
-function lockOf({ estate }: StepContext, workspace: Workspace | undefined): Lock | undefined {
+function lockOf({ estate }: StepContext, workspace: Workspace | undefined): ParsedLock | undefined {
   return workspace && valueOf(readLock(estate.tree, workspace));
 }
 
-function lockedVersion(lock: Lock | undefined, { provider }: HostedSource): string | undefined {
+function lockedVersion(lock: ParsedLock | undefined, { provider }: HostedSource): string | undefined {
   return lock?.entries.find((entry) => formatProvider(entry.provider) === formatProvider(provider))?.version;
 }
 
@@ -326,7 +326,7 @@ function splitFindings(context: StepContext, workspace: Workspace, tree: ModuleT
     const cutOff = [...unserved(parent.below, other)].find((child) => requires(child.module, `${other}/${name}`));
     if (!cutOff) return [];
     const { file, offset } = configuration;
-    const place = isRemoteFile(parent, file) ? entryOf(context, workspace, parent.chain) : { file, offset };
+    const place = isRemoteFile(parent, file) ? callSiteOf(context, workspace, parent.chain) : { file, offset };
     const [here, there] =
       other === TERRAFORM_REGISTRY ? [name, `${other}/${name}`] : [`${TERRAFORM_REGISTRY}/${name}`, name];
     const message = `With tofu, the configuration of ${here} would not reach ${describeChain(cutOff.chain)}, which requires ${there}. Write the source the same way in both.`;

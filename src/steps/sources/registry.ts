@@ -17,7 +17,7 @@ import { stringOf } from '../../hcl/query.js';
 import {
   formatGitLocation,
   isCommit,
-  originOf,
+  hostOfLocation,
   parseLocation,
   within,
   type GitLocation,
@@ -108,7 +108,7 @@ export function installerAdmits(constraint: string, version: string): boolean {
 }
 
 /** The one version that a constraint admits, in the form that registries use: `v1.2` is 1.2.0. */
-export function exactVersion(constraint: string): string | undefined {
+export function pinnedVersionIn(constraint: string): string | undefined {
   const exact = parseVersionConstraint(constraint)?.find(({ operator }) => operator === '=')?.version;
   if (!exact) return undefined;
   const numbers = [...exact.parts, 0, 0].slice(0, Math.max(3, exact.parts.findLastIndex((part) => part > 0) + 1));
@@ -213,7 +213,7 @@ function publishedAt(
 export function gitSourceOf(context: RegistryContext, source: RegistryModuleSource, version: string): Fact<GitSource> {
   const location = locationOf(context, source, version);
   if (location.kind !== 'found') return location;
-  if (location.value.kind === 'other') return found({ kind: 'archive', origin: originOf(location.value) });
+  if (location.value.kind === 'other') return found({ kind: 'archive', origin: hostOfLocation(location.value) });
   if (location.value.secret) return unknown('its location holds a credential, which must not be written to a file');
   const mapped = mappingFor(context.settings, source.address) !== undefined;
   const ref = chosenRef(context, location.value, version, mapped);

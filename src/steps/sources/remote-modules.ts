@@ -9,7 +9,7 @@ import { callsOf, type ModuleCall } from '../../estate/module-calls.js';
 import type { Workspace } from '../../estate/workspace.js';
 import {
   describeChain,
-  entryOf,
+  callSiteOf,
   installationFor,
   isRemoteFile,
   MOST_PATHS,
@@ -68,7 +68,7 @@ export function nestedFindings(
   const report = (chain: readonly ModuleCall[], rule: Rule, predicate: string, severity?: Severity): void => {
     const message = `${describeChain(chain)} ${predicate}.`;
     findings.push(
-      finding(rule, { ...entryOf(context, workspace, chain), message, severity, workspaces: [workspace.path] }),
+      finding(rule, { ...callSiteOf(context, workspace, chain), message, severity, workspaces: [workspace.path] }),
     );
   };
   if (installed.kind === 'unknown') {

@@ -11,7 +11,7 @@ import type { Estate } from '../../estate/estate.js';
 import { hasInstalledBelow, installationKeyOf, installedModulesOf } from '../../estate/installed-modules.js';
 import {
   callsOf,
-  placeOf,
+  placeOfCall,
   testCallsOf,
   versionArgumentsOf,
   type Argument,
@@ -27,7 +27,7 @@ import { installationFor, type Installation } from '../module-tree.js';
 import type { StepContext } from '../step.js';
 import {
   constraintOf,
-  exactVersion,
+  pinnedVersionIn,
   isSameModule,
   newestForTerraform,
   type RegistryContext,
@@ -113,7 +113,9 @@ export function writtenAt(estate: Estate, place: { readonly file: string; readon
 
 /** Memoised, since the calls of a shared module are visited once for each workspace. */
 const keysIn = memoize((estate: Estate) =>
-  memoize((call: ModuleCall) => `${stringOf(call.source?.attribute.value) ?? ''} ${writtenAt(estate, placeOf(call))}`),
+  memoize(
+    (call: ModuleCall) => `${stringOf(call.source?.attribute.value) ?? ''} ${writtenAt(estate, placeOfCall(call))}`,
+  ),
 );
 
 type UsesByKey = ReadonlyMap<string, readonly SourceUse[]>;
@@ -166,7 +168,7 @@ export function findingOnLine(
   rule: Rule,
   details: Omit<FindingDetails, 'file' | 'offset'>,
 ): Finding {
-  return finding(rule, { ...placeOf(call), ...details });
+  return finding(rule, { ...placeOfCall(call), ...details });
 }
 
 /** `version`, if the finding's fix goes in. */
@@ -185,7 +187,7 @@ export interface VersionInUse {
 
 export function pinOf({ call }: Pick<SourceUse, 'call'>): string | undefined {
   const constraint = valueOf(constraintOf(call));
-  return constraint === undefined ? undefined : exactVersion(constraint);
+  return constraint === undefined ? undefined : pinnedVersionIn(constraint);
 }
 
 /** The installed version, or else the pinned one. */

@@ -7,7 +7,7 @@ import { nameOf } from '../../core/paths.js';
 import { listOf } from '../../core/prose.js';
 import { CONFIG_FILE } from '../../core/settings.js';
 import { compareVersions } from '../../core/version.js';
-import { placeOf } from '../../estate/module-calls.js';
+import { placeOfCall } from '../../estate/module-calls.js';
 import { configurationOf, type Module } from '../../estate/module.js';
 import { downloadedPackage } from '../../registry/modules/download.js';
 import { parseLocation } from '../../registry/modules/location.js';
@@ -63,7 +63,7 @@ export const moduleArchive: Rule = {
   severity: 'warning',
   title: 'A module has no git equivalent',
   reason:
-    'Its registry serves an archive and names no repository, so it stays a registry module. tofu can install it as it is.',
+    'Its registry serves an archive and names no repository, so it stays a registry module. tofu can install it is.',
   example: 'module "vpc" {\n  source  = "app.terraform.io/acme/vpc/aws"\n  version = "1.2.0"\n}',
   remedy: 'Keep the registry and its token, or name the repository in a [[module]] table of tofu-migrate.toml.',
 };
@@ -112,7 +112,7 @@ export function rewriteToGit(context: StepContext, line: SourceLine, source: Reg
   }
   const other = sharingVersionWith(context, line);
   if (other) {
-    const reason = `its version would go, and the source in ${placeOf(other).file} depends on the same line`;
+    const reason = `its version would go, and the source in ${placeOfCall(other).file} depends on the same line`;
     return found(
       unresolved(line, subject, reason, 'Give the workspace with the override file its own copy of the linked file.'),
     );

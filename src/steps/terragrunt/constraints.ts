@@ -13,7 +13,7 @@ import type { Attribute } from '../../hcl/ast.js';
 import { attributeOf } from '../../hcl/query.js';
 import { quote } from '../../hcl/quote.js';
 import {
-  admits,
+  pinAdmits,
   movedConstraint,
   pinsOf,
   requiredVersion,
@@ -116,7 +116,7 @@ export function generatedConstraints(context: TerragruntContext): Finding[] {
   const { target } = settings;
   return context.movingUnits.flatMap((unit) =>
     pinsOf(generatedModuleOf(unit))
-      .filter((pin) => !admits(pin, target))
+      .filter((pin) => !pinAdmits(pin, target))
       .map(({ document, attribute, written }) => {
         const found = finding(requiredVersion, {
           file: document.path,

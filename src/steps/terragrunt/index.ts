@@ -18,7 +18,7 @@ import {
 } from './constraints.js';
 import { pathsOf, terragruntContextOf, type TerragruntContext } from './context.js';
 import { hooksOnTerraform, terragruntHook } from './hooks.js';
-import { mixedEngines, terragruntMixedEngines } from './mixed-engines.js';
+import { mixedEngineFindings, terragruntMixedEngines } from './mixed-engines.js';
 import { mockOutputs, mocksApplied, mocksMissing } from './mock-outputs.js';
 import { pipelineOverrides, terragruntOverride } from './overrides.js';
 import { registrySources } from './registry-sources.js';
@@ -36,7 +36,7 @@ const CHECKS: readonly ((context: TerragruntContext) => Finding[])[] = [
   defaultEngineFindings,
   pinStayingUnits,
   guardStayingUnits,
-  mixedEngines,
+  mixedEngineFindings,
   pipelineOverrides,
   hooksOnTerraform,
   mockOutputs,

@@ -19,7 +19,7 @@ export const terragruntMixedEngines: Rule = {
 const ONLY_READ =
   'They can move in separate waves. If fetching the outputs fails in the meantime with "Backend initialization required", clear the .terragrunt-cache of the dependency.';
 
-export function mixedEngines(context: TerragruntContext): Finding[] {
+export function mixedEngineFindings(context: TerragruntContext): Finding[] {
   const { estate, settings, units, movingUnits, onTofuByDefault } = context;
   // A unit that selects tofu already has nothing to gain from being blocked.
   const switching = new Set(movingUnits.filter((unit) => engineOf(unit) !== 'tofu'));

@@ -14,7 +14,7 @@ import { attributeOf, blocksOf } from '../../hcl/query.js';
 import { moduleHost, moduleMissing, moduleUnchecked } from '../sources/in-registry.js';
 import {
   ANY_VERSION,
-  exactVersion,
+  pinnedVersionIn,
   gitSourceOf,
   isPublic,
   isRewritten,
@@ -95,7 +95,7 @@ function findingAt(
 }
 
 function gitSourceAt(context: TerragruntContext, { source, obstacle }: SourceLocation): ReturnType<typeof gitSourceOf> {
-  const version = source.hasVersionAttribute ? undefined : exactVersion(source.version ?? '');
+  const version = source.hasVersionAttribute ? undefined : pinnedVersionIn(source.version ?? '');
   if (version === undefined) return unknown('its URL names no exact version');
   return obstacle === undefined ? gitSourceOf(context, source, version) : unknown(obstacle);
 }
@@ -124,7 +124,7 @@ function rewriteFindings(context: TerragruntContext, location: SourceLocation): 
     const message = archiveMessage(subject, git.value.origin);
     return [...findingAt(location, moduleArchive, message), ...staying(context, location)];
   }
-  const hopeless = obstacle !== undefined || exactVersion(source.version ?? '') === undefined;
+  const hopeless = obstacle !== undefined || pinnedVersionIn(source.version ?? '') === undefined;
   if (git.kind !== 'found' && (context.facts.available || hopeless)) {
     const advice = hopeless ? 'Change that first, or leave the source with --modules none.' : CHECK_THE_SOURCE;
     return findingAt(location, moduleUnresolved, `${subject} cannot become a git source: ${git.reason}. ${advice}`);

@@ -11,7 +11,7 @@ import { outputSourcesOf } from '../../estate/terragrunt/graph.js';
 import type { Unit } from '../../estate/terragrunt/unit.js';
 import { hasArrived, terragruntVersionOf } from '../../estate/terragrunt/version.js';
 import { quote } from '../../hcl/quote.js';
-import { hasTerraformLock } from '../compat/rules/files.js';
+import { locksTerraformRegistry } from '../compat/rules/files.js';
 import { engineOf, pinStayingUnits } from './binary.js';
 import { hasTofuLock, pathsOf, type TerragruntContext } from './context.js';
 
@@ -88,7 +88,7 @@ function exposedUnits(context: TerragruntContext): Unit[] {
     if (!workspace || hasTofuLock(original.tree, workspace)) return false;
     if (!unit.binary) return unit.documents.some(({ path }) => pinned.has(path));
     // Behind a wrapper, only the lock file shows which engine runs.
-    return engineOf(unit) ? engineOf(unit) === 'terraform' : hasTerraformLock(original.tree, workspace);
+    return engineOf(unit) ? engineOf(unit) === 'terraform' : locksTerraformRegistry(original.tree, workspace);
   });
 }
 

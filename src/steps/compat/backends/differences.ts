@@ -73,7 +73,7 @@ export interface BackendSetting {
   readonly place?: { readonly of: Body | ObjectExpression; readonly member: Attribute | ObjectItem | Block };
 }
 
-export function settingsOf(of: Body | ObjectExpression, prefix = ''): BackendSetting[] {
+export function backendSettingsIn(of: Body | ObjectExpression, prefix = ''): BackendSetting[] {
   const members =
     'syntax' in of
       ? of.attributes.map((member) => ({ key: member.name, member }))
@@ -82,11 +82,11 @@ export function settingsOf(of: Body | ObjectExpression, prefix = ''): BackendSet
     const { start, value } = member;
     // JSON may write a nested block as a list of one.
     const inner = value.kind === 'tuple' ? value.items[0] : value;
-    const nested = inner?.kind === 'object' && prefix === '' ? settingsOf(inner, `${key}.`) : [];
+    const nested = inner?.kind === 'object' && prefix === '' ? backendSettingsIn(inner, `${key}.`) : [];
     return [{ name: prefix + key, start, value, place: { of, member } }, ...nested];
   });
   const blocks = 'syntax' in of ? of.blocks : [];
-  return [...own, ...blocks.flatMap((block) => settingsOf(block.body, `${prefix}${block.type}.`))];
+  return [...own, ...blocks.flatMap((block) => backendSettingsIn(block.body, `${prefix}${block.type}.`))];
 }
 
 export const DIFFERENCE_RULES = [
@@ -140,7 +140,7 @@ const ARGUMENT_RULES = {
   deprecated: backendArgumentDeprecated,
 };
 
-export function argumentFindings(type: string, settings: readonly BackendSetting[]): CompatFinding[] {
+export function backendArgumentFindings(type: string, settings: readonly BackendSetting[]): CompatFinding[] {
   const checked = backendType(type).arguments ?? {};
   return settings.flatMap((setting) => {
     const { name, value, place } = setting;

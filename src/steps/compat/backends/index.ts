@@ -24,12 +24,12 @@ import {
 } from '../rule-set.js';
 import { tofuFeature } from '../rules/features.js';
 import {
-  argumentFindings,
+  backendArgumentFindings,
   DIFFERENCE_RULES,
   environmentFindings,
   mayHaveCheckedArguments,
   sentinelFindings,
-  settingsOf,
+  backendSettingsIn,
   typeFindings,
 } from './differences.js';
 import { remoteExecutionFindings } from './hosted.js';
@@ -77,7 +77,9 @@ const blockFindings = memoize((module: Module): readonly CompatFinding[] => {
   const onlyTofu = 'OpenTofu allows this variable in a backend block; Terraform never did.';
   return [
     ...typeFindings(type, block),
-    ...(mayHaveCheckedArguments(type, document, block.body) ? argumentFindings(type, settingsOf(block.body)) : []),
+    ...(mayHaveCheckedArguments(type, document, block.body)
+      ? backendArgumentFindings(type, backendSettingsIn(block.body))
+      : []),
     ...(variable
       ? [
           unsupported(tofuFeature, variable, 'A variable in a backend block', { needs: 'earlyEvaluation' }),
@@ -182,7 +184,7 @@ function partialFindings(
   type: string,
   workspaces: readonly string[],
 ): FileFinding[] {
-  return inFile(document ?? file, problem ? [problem] : argumentFindings(type, settings), workspaces);
+  return inFile(document ?? file, problem ? [problem] : backendArgumentFindings(type, settings), workspaces);
 }
 
 function backendReadBy({ labels, body }: Block): string | undefined {
@@ -198,7 +200,7 @@ function remoteStateFindings(block: Block, { document }: FileScope): CompatFindi
   const lacksHost = type === 'remote' && config.items.every((item) => (keyOf(item) ?? 'hostname') !== 'hostname');
   return [
     ...typeFindings(type, block, true),
-    ...argumentFindings(type, settingsOf(config)),
+    ...backendArgumentFindings(type, backendSettingsIn(config)),
     ...(lacksHost ? [remoteWithoutHostname(block, config)] : []),
   ];
 }

@@ -17,7 +17,7 @@ import { commandLinesOf } from '../../command-lines.js';
 import { parseErrorFinding } from '../../readable.js';
 import type { StepContext } from '../../step.js';
 import type { CompatFinding } from '../rule-set.js';
-import { settingsOf, type BackendSetting } from './differences.js';
+import { backendSettingsIn, type BackendSetting } from './differences.js';
 
 export interface PartialConfiguration {
   readonly file: string;
@@ -61,7 +61,7 @@ const fromDocument = memoize((document: Document): PartialConfiguration => {
   const suffix = /\.(\w+)\.tfbackend$/.exec(document.path)?.[1] ?? '';
   // A suffix such as "local" or "cloud" may well be the name of an environment, and must not turn the checks off.
   const type = suffix === 'remote' || (suffix !== 'cloud' && backendType(suffix).arguments) ? suffix : undefined;
-  return { file: document.path, document, settings: settingsOf(document.body), type };
+  return { file: document.path, document, settings: backendSettingsIn(document.body), type };
 });
 
 const fromBroken = memoize((document: BrokenDocument): PartialConfiguration => {

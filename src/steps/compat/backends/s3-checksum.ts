@@ -13,7 +13,7 @@ import type { Tree } from '../../../tree/tree.js';
 import type { StepContext } from '../../step.js';
 import { pinsOf } from '../required-version.js';
 import { findingAt, inFile, type CompatFix, type FileFinding } from '../rule-set.js';
-import { settingsOf, type BackendSetting } from './differences.js';
+import { backendSettingsIn, type BackendSetting } from './differences.js';
 import type { PartialConfiguration } from './partial.js';
 
 export const s3Checksum: Rule = {
@@ -61,10 +61,11 @@ function sourcesOf({ estate }: StepContext, { workspace, backend, partials }: S3
   const document = estate.unitAt(workspace.path)?.remoteState?.document;
   const [remoteState] = document ? blocksOf(document.body, 'remote_state') : [];
   const config = remoteState && attributeOf(remoteState.body, 'config')?.value;
-  if (document && config?.kind === 'object') return [{ file: document.path, document, settings: settingsOf(config) }];
+  if (document && config?.kind === 'object')
+    return [{ file: document.path, document, settings: backendSettingsIn(config) }];
   if (!backend) return [...partials];
   return [
-    { file: backend.document.path, document: backend.document, settings: settingsOf(backend.block.body) },
+    { file: backend.document.path, document: backend.document, settings: backendSettingsIn(backend.block.body) },
     ...partials,
   ];
 }

@@ -8,7 +8,7 @@ import type { Block } from '../../../hcl/ast.js';
 import { attributeOf, blocksOf, booleanOf } from '../../../hcl/query.js';
 import { commandLinesOf, type CommandLine } from '../../command-lines.js';
 import { findingAt, type CompatFinding, type RuleSet } from '../rule-set.js';
-import { hasTerraformLock } from './files.js';
+import { locksTerraformRegistry } from './files.js';
 
 const showBeforeApply: Rule = {
   id: 'show-before-apply',
@@ -77,7 +77,7 @@ function showFindings(line: CommandLine, estate: Estate): CompatFinding[] {
   if (flags.some(({ name }) => /^(plan|config|module|help)$/.test(name))) return [];
   const isTerraforms =
     command?.program === 'terraform' ||
-    estate.workspaces.some((each) => workspaces.includes(each.path) && hasTerraformLock(estate.tree, each));
+    estate.workspaces.some((each) => workspaces.includes(each.path) && locksTerraformRegistry(estate.tree, each));
   const isRewritten = linesBeside(line, 'apply', estate).some(
     (apply) => apply.job === job && offsetOf(apply) < offsetOf(line),
   );

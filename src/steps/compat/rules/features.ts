@@ -53,7 +53,7 @@ export const featureRules: RuleSet = {
   blocks: {
     terraform: terraformFindings,
     language: (block) => [unsupported(tofuFeature, block, 'The language block', { needs: 'languageBlock' })],
-    provider: providerFindings,
+    provider: providerBlockFindings,
     resource: enabledFindings,
     module: (block) => [...enabledFindings(block), ...variableSourceFindings(block)],
   },
@@ -68,7 +68,7 @@ export const featureRules: RuleSet = {
 
 function variableSourceFindings({ body }: Block): CompatFinding[] {
   return body.attributes
-    .filter((each) => (each.name === 'source' || each.name === 'version') && referenceIn(each.value))
+    .filter((each) => (each.name === 'source' || each.name === 'version') && firstReferenceIn(each.value))
     .map((each) =>
       unsupported(tofuFeature, each, `A variable in a module's ${each.name}`, { needs: 'earlyEvaluation' }),
     );
@@ -109,7 +109,7 @@ function terraformFindings({ body }: Block): CompatFinding[] {
   ];
 }
 
-export function providerFindings({ body }: Block): CompatFinding[] {
+export function providerBlockFindings({ body }: Block): CompatFinding[] {
   const forEach = attributeOf(body, 'for_each');
   return [
     ...(forEach ? [unsupported(tofuFeature, forEach, 'for_each on a provider', { needs: 'providerForEach' })] : []),
@@ -118,12 +118,12 @@ export function providerFindings({ body }: Block): CompatFinding[] {
 }
 
 function variableIn(value: Expression | undefined, key: 'version' | 'source'): CompatFinding[] {
-  if (!value || !referenceIn(value)) return [];
+  if (!value || !firstReferenceIn(value)) return [];
   const message = `OpenTofu does not allow a variable or a local in a provider's ${key}. Write it as a literal.`;
   return [findingAt(providerVersionVariable, value, message)];
 }
 
 /** The first reference in a value that Terraform wants constant. Nearly all are plain strings, which need no walk. */
-export function referenceIn(value: Expression): Expression | undefined {
+export function firstReferenceIn(value: Expression): Expression | undefined {
   return stringOf(value) === undefined ? expressionsIn(value).find(({ kind }) => kind === 'variable') : undefined;
 }

@@ -93,7 +93,7 @@ function twinFindings(tree: Tree, module: Module): FileFinding[] {
 
 const PLAN_FILE = /^(.*\.)?tfplan$|^plan\.out$/;
 
-export function hasTerraformLock(tree: Tree, workspace: Workspace): boolean {
+export function locksTerraformRegistry(tree: Tree, workspace: Workspace): boolean {
   const lock = lockFileOf(workspace);
   return tree.exists(lock) && valueOf(tree.read(lock))?.text.includes(`"${TERRAFORM_REGISTRY}/`) === true;
 }
@@ -107,6 +107,6 @@ function workingDirectoryFindings(tree: Tree, workspace: Workspace): FileFinding
     ...tree
       .entriesIn(path)
       .flatMap((name) => (PLAN_FILE.test(name) ? inFile(childOf(path, name), [plan], [path]) : [])),
-    ...(hasTerraformLock(tree, workspace) ? inFile(lockFileOf(workspace), [init], [path]) : []),
+    ...(locksTerraformRegistry(tree, workspace) ? inFile(lockFileOf(workspace), [init], [path]) : []),
   ];
 }

@@ -14,7 +14,7 @@ import type { Tree } from '../../../tree/tree.js';
 import type { StepContext } from '../../step.js';
 import { localStatesReadBy } from '../backends/index.js';
 import { findingAt, inFile, type CompatFinding, type FileFinding, type RuleSet } from '../rule-set.js';
-import { hasTerraformLock } from './files.js';
+import { locksTerraformRegistry } from './files.js';
 
 const stateEphemeralCheck: Rule = {
   id: 'state-ephemeral-check',
@@ -81,7 +81,7 @@ function workspaceFindings({ estate, view }: StepContext, workspace: Workspace):
   const { path, kind, backend = 'local' } = workspace;
   const root = kind === 'terraform' ? valueOf(estate.rootModuleOf(workspace, view)) : undefined;
   // We cannot see a remote state, but the lock file shows which addresses it holds.
-  const isRewritten = backend !== 'local' && hasTerraformLock(estate.tree, workspace);
+  const isRewritten = backend !== 'local' && locksTerraformRegistry(estate.tree, workspace);
   return [
     ...(isRewritten ? inFile(lockFileOf(workspace), [ADDRESSES_REWRITTEN], [path]) : []),
     ...(root ? localStateFindings(estate.tree, path, root, [path]) : []),

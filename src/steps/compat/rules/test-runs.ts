@@ -40,7 +40,7 @@ const testEphemeralOutput: Rule = {
   remedy: 'Call the module from a small one that has no ephemeral output, and name that one in the run.',
 };
 
-interface Run {
+interface RunBlock {
   readonly name: string;
   readonly block: Block;
   /** Runs share a state when they name the same source. It is empty for the module beside the test. */
@@ -60,7 +60,7 @@ export const testRunRules: RuleSet = {
       return module && module.primary.length > 0 && module.broken.length === 0 ? module : undefined;
     };
     const { body } = scope.document;
-    const runs = blocksOf(body, 'run', 1).map((block): Run => {
+    const runs = blocksOf(body, 'run', 1).map((block): RunBlock => {
       const [other] = blocksOf(block.body, 'module');
       const source = other ? (stringAttribute(other.body, 'source') ?? '') : './';
       const command = attributeOf(block.body, 'command');
@@ -96,7 +96,7 @@ function runReferencesIn(node: Expression): Expression[] {
   return referenceOf(node)?.[0] === 'run' ? [node] : childrenOf(node).flatMap(runReferencesIn);
 }
 
-function referenceFindings(file: Body, { block, module }: Run, earlier: readonly Run[]): CompatFinding[] {
+function referenceFindings(file: Body, { block, module }: RunBlock, earlier: readonly RunBlock[]): CompatFinding[] {
   const own = variablesOf(block.body);
   const inputs = module ? declaredIn(module, 'variable', 1).map(({ labels }) => labels[0]) : [];
   const inherited = variablesOf(file).filter(
@@ -121,7 +121,7 @@ function referenceFindings(file: Body, { block, module }: Run, earlier: readonly
     });
 }
 
-function overrideFindings({ document }: FileScope, run: Run, localModule: LocalModule): CompatFinding[] {
+function overrideFindings({ document }: FileScope, run: RunBlock, localModule: LocalModule): CompatFinding[] {
   return [document.body, run.block.body]
     .flatMap((parent) => ['resource', 'data', 'module'].flatMap((mode) => blocksOf(parent, `override_${mode}`)))
     .flatMap(({ body }) => {
@@ -148,7 +148,7 @@ function lacks(module: Module | undefined, address: readonly string[], localModu
   return !blocks.some(({ labels }) => labels.join('.') === address.slice(-2).join('.'));
 }
 
-function ephemeralFindings({ block, module }: Run): CompatFinding[] {
+function ephemeralFindings({ block, module }: RunBlock): CompatFinding[] {
   const outputs = module ? declaredIn(module, 'output', 1) : [];
   const output = outputs.find(({ body }) => booleanOf(attributeOf(body, 'ephemeral')?.value));
   if (!output) return [];

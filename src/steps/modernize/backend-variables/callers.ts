@@ -19,9 +19,9 @@ import { Obstacle, placeKeyOf } from '../rewrite.js';
 import {
   BACKEND_EXTENSION,
   isFile,
-  varFileFor,
+  backendVarFileFor,
   varFileForFlags,
-  variableFor,
+  variableForSetting,
   withBackendVariables,
   type PartialBackend,
 } from './partial-backend.js';
@@ -252,7 +252,11 @@ function newArgumentsOf(line: CommandLine): NewArguments | Obstacle {
       return new Obstacle(`${path} works out a whole -backend-config argument as it runs, or escapes it`);
     const own = [
       { start: option.start, end: option.end, text: setting ? 'var' : 'var-file' },
-      { start: changed.start, end: changed.end, text: setting ? variableFor(changed.text) : varFileFor(changed.text) },
+      {
+        start: changed.start,
+        end: changed.end,
+        text: setting ? variableForSetting(changed.text) : backendVarFileFor(changed.text),
+      },
     ];
     splices.push(...own);
     const inSpan = own.map((each) => ({ ...each, start: each.start - span.start, end: each.end - span.start }));

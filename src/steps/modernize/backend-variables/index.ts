@@ -24,9 +24,9 @@ import {
   partialBackendAt,
   problemInVarFile,
   settingOf,
-  varFileFor,
+  backendVarFileFor,
   varFileForFlags,
-  variableFor,
+  variableForSetting,
   type InitSettings,
   type PartialBackend,
 } from './partial-backend.js';
@@ -101,7 +101,7 @@ function fixFor(
     edits.push(...own);
     if (collected.length === 0) continue;
     const settings = [...new Map(collected.map(settingOf))].sort(([a], [b]) => compareText(a, b));
-    const text = printItems(settings.map(([name, value]) => ({ name: variableFor(name), value })));
+    const text = printItems(settings.map(([name, value]) => ({ name: variableForSetting(name), value })));
     for (const file of workspaces.map((path) => childOf(path, varFileForFlags(collected)))) {
       const problem =
         (written.get(file) ?? text) === text
@@ -112,7 +112,7 @@ function fixFor(
     }
   }
   const sources = sortedUnique(members.flatMap(({ files }) => files.map(({ path }) => path)));
-  const names = [...written.keys(), ...sources.map(varFileFor)];
+  const names = [...written.keys(), ...sources.map(backendVarFileFor)];
   const contested = names.find((name, index) => names.indexOf(name) !== index);
   if (contested !== undefined) return new Obstacle(`two sets of settings would both become ${contested}`);
   for (const [file, text] of written) edits.push({ kind: 'write', file, text });
@@ -146,9 +146,9 @@ function backendEdits({ document, block }: Backend, inits: readonly InitSettings
       { name: 'type', value: new Code(type, type) },
       ...(giving.length < inits.length ? [{ name: 'default', value: fallback }] : []),
     ];
-    return { add: { type: 'variable', labels: [variableFor(name)], items } };
+    return { add: { type: 'variable', labels: [variableForSetting(name)], items } };
   });
-  const settings = names.map((name) => ({ set: name, value: new Code(`var.${variableFor(name)}`) }));
+  const settings = names.map((name) => ({ set: name, value: new Code(`var.${variableForSetting(name)}`) }));
   return spliceInto(document.path, [
     ...editBody(document, block.body, settings),
     ...editBody(document, document.body, declarations),
@@ -158,9 +158,14 @@ function backendEdits({ document, block }: Backend, inits: readonly InitSettings
 /** The var file keeps the backend file's comments and layout. */
 function moveToVarFile(document: Document): Edit[] {
   const { path, text, body } = document;
-  const renames = body.attributes.map((attribute) => ({ rename: attribute, to: variableFor(attribute.name) }));
+  const renames = body.attributes.map((attribute) => ({ rename: attribute, to: variableForSetting(attribute.name) }));
   return [
-    { kind: 'write', file: varFileFor(path), text: applySplices(text, editBody(document, body, renames)), like: path },
+    {
+      kind: 'write',
+      file: backendVarFileFor(path),
+      text: applySplices(text, editBody(document, body, renames)),
+      like: path,
+    },
     { kind: 'delete', file: path },
   ];
 }

@@ -64,7 +64,7 @@ export function partialBackendAt(
     const value = attributeOf(backend.block.body, name)?.value;
     return value !== undefined && expressionsIn(value).some(({ kind }) => kind === 'variable' || kind === 'call');
   };
-  const taken = names.map(variableFor).find((name) => declared.includes(name));
+  const taken = names.map(variableForSetting).find((name) => declared.includes(name));
   const structured = entries.find((entry) => !isFile(entry) && /^[{[]/.test(settingOf(entry)[1]));
   const reasons = [
     backend.type === 'remote' &&
@@ -106,7 +106,7 @@ function problemInBackendFile(
   if (tree.ignores(path)) return `git ignores ${path}, so each machine may have its own`;
   if (!BACKEND_EXTENSION.test(path) || body.blocks.length > 0) return `${path} is not a plain file of backend settings`;
   if (varFiles.includes(path)) return `${path} is passed as a var file too`;
-  return problemInVarFile(tree, varFileFor(path));
+  return problemInVarFile(tree, backendVarFileFor(path));
 }
 
 export function problemInVarFile(tree: Tree, path: string): string | undefined {
@@ -121,7 +121,7 @@ type OtherUseCheck = (members: readonly PartialBackend[]) => Obstacle | undefine
 const escaped = (text: string): string => text.replace(/[^\w-]/g, '\\$&');
 
 function variablesOf({ inits }: PartialBackend): string[] {
-  return inits.flatMap((settings) => [...settings.keys()].map(variableFor));
+  return inits.flatMap((settings) => [...settings.keys()].map(variableForSetting));
 }
 
 /** Looks for anything else that sets or reads the backend's settings, and would not follow the rewrite. */
@@ -178,7 +178,7 @@ function setAlready({ tree }: Estate, candidate: PartialBackend): Obstacle | und
 
 export const BACKEND_EXTENSION = /\.(tfbackend|hcl|conf|config|tfvars)$/;
 
-export function variableFor(setting: string): string {
+export function variableForSetting(setting: string): string {
   return `backend_${setting}`;
 }
 
@@ -192,7 +192,7 @@ export function settingOf(entry: string): readonly [name: string, value: string]
 }
 
 /** Only the extension changes, so a caller that computes the name finds the new file in the same way. */
-export function varFileFor(backendFile: string): string {
+export function backendVarFileFor(backendFile: string): string {
   return backendFile.replace(BACKEND_EXTENSION, (old) => (old === '.tfbackend' ? '.backend.tfvars' : '.state.tfvars'));
 }
 
@@ -219,7 +219,10 @@ export function withBackendVariables(deployment: Deployment, exists: (varFile: s
   return {
     ...deployment,
     backendConfig: deployment.backendConfig.filter(isSecretSetting),
-    varFiles: [...deployment.varFiles, ...(hasFile ? [varFileForFlags(flags)] : moved.filter(isFile).map(varFileFor))],
-    variables: [...deployment.variables, ...(hasFile ? [] : flags.map(variableFor))],
+    varFiles: [
+      ...deployment.varFiles,
+      ...(hasFile ? [varFileForFlags(flags)] : moved.filter(isFile).map(backendVarFileFor)),
+    ],
+    variables: [...deployment.variables, ...(hasFile ? [] : flags.map(variableForSetting))],
   };
 }

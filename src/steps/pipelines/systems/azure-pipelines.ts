@@ -2,13 +2,13 @@ import type { Rule } from '../../../core/finding.js';
 import { directoryOf, joinPath } from '../../../core/paths.js';
 import { lineEnd, lineEndingAt, lineStart } from '../../../core/range.js';
 import type { Job } from '../../../estate/automation/model.js';
-import { keyOf, untemplated, variablesIn } from '../../../estate/automation/variables.js';
+import { shellNameOf, untemplated, variablesIn } from '../../../estate/automation/variables.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { entriesOf, entryOf, mappingsIn, nodeAt, scalarAt } from '../../../formats/data.js';
 import { replaced, type Passage } from '../../../formats/passage.js';
 import { YAML_FILE } from '../../../formats/yaml.js';
 import { externalCallsAt, mappingsWith, valuesMatching, yamlCiSystem } from '../ci-system.js';
-import { findingAt, fixIn, type PipelineContext, type PipelineFinding } from '../system.js';
+import { jobFindingAt, fixIn, type PipelineContext, type PipelineFinding } from '../system.js';
 import { pinVersion } from '../versions.js';
 
 const RUNS_OWN_SCRIPT =
@@ -35,7 +35,7 @@ const INSTALL_SCRIPT = [
 
 /** `$(name)` is a pipeline variable here, not a command substitution. */
 function toShell(passage: Passage): Passage {
-  return replaced(passage, /\$\(([A-Za-z_][\w.]*)\)/g, ([, name = '']) => `\${${keyOf(name)}}`);
+  return replaced(passage, /\$\(([A-Za-z_][\w.]*)\)/g, ([, name = '']) => `\${${shellNameOf(name)}}`);
 }
 
 /** Only where we know the agent, and the task does nothing but put one version on the PATH. */
@@ -69,7 +69,7 @@ function replaceInstaller(context: PipelineContext, job: Job, found: Passage): P
     version?.value.kind === 'scalar'
       ? pinVersion(context, job, toShell(untemplated(version.value, 'dollar')))
       : undefined;
-  return findingAt(job, azureInstaller, found.start, 'This task installs Terraform.', {
+  return jobFindingAt(job, azureInstaller, found.start, 'This task installs Terraform.', {
     installs: true,
     fix: fixIn(path, `Install OpenTofu ${context.settings.target} with a script`, splices, pinned?.edits),
     changesWith: pinned?.changesWith ?? [],

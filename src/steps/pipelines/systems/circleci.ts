@@ -1,4 +1,4 @@
-import { sourceOf } from '../../../estate/automation/model.js';
+import { textOfJob } from '../../../estate/automation/model.js';
 import { entriesOf, itemsAt, mappingsIn, nodeAt, scalarAt, type DataNode, type Entry } from '../../../formats/data.js';
 import { yamlCiSystem } from '../ci-system.js';
 
@@ -45,7 +45,7 @@ export const circleci = yamlCiSystem({
         entriesOf(nodeAt(root, 'orbs')).flatMap(({ key, value }) =>
           value.kind === 'scalar' && TERRAFORM_ORB.test(value.text) ? [key] : [],
         ),
-      isUsedBy: (job, orb) => sourceOf(job).includes(`${orb.text}/`),
+      isUsedBy: (job, orb) => textOfJob(job).includes(`${orb.text}/`),
       message: (target) =>
         `This orb only runs Terraform. Replace its jobs and commands with run steps that call tofu, in the image ghcr.io/opentofu/opentofu:${target}.`,
     },

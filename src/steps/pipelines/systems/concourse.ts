@@ -3,7 +3,7 @@ import { memoize } from '../../../core/collections.js';
 import { joinPath } from '../../../core/paths.js';
 import { scriptAfter } from '../../../estate/automation/commands.js';
 import type { AutomationFile, AutomationReader, Job, JobDefinition } from '../../../estate/automation/model.js';
-import { keyOf, variablesIn } from '../../../estate/automation/variables.js';
+import { shellNameOf, variablesIn } from '../../../estate/automation/variables.js';
 import { overwrite, setEntries } from '../../../formats/data-edit.js';
 import { entriesOf, itemsAt, mappingsIn, nodeAt, scalarAt, scalarsAt, type DataNode } from '../../../formats/data.js';
 import { replaced, type Passage } from '../../../formats/passage.js';
@@ -11,7 +11,7 @@ import { parseYaml, YAML_FILE } from '../../../formats/yaml.js';
 import { workspacesNamedIn } from '../named-workspaces.js';
 import {
   everyWorkspace,
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualInstall,
   mayRun,
@@ -60,7 +60,7 @@ function readTask(root: DataNode, node: DataNode): JobDefinition {
       passage,
       /(?<!\$)\(\(([\w.:/-]+)\)\)|(?<![\w/.$-])(?:\.\.?\/)*([\w-]+)(?=\/)|(?<=\bcd )([\w-]+)(?![\w/.-])/g,
       ([text, variable, folder, target]) => {
-        if (variable !== undefined) return `\${concourse__${keyOf(variable)}}`;
+        if (variable !== undefined) return `\${concourse__${shellNameOf(variable)}}`;
         const isInput = inputs.includes(folder ?? target) && (directory === undefined || text.startsWith('..'));
         return isInput ? '${CONCOURSE_INPUT}' : text;
       },
@@ -140,7 +140,7 @@ function findImage({ settings: { target } }: PipelineContext, job: Job): Pipelin
   }
   const splices = [overwrite(repository, OPENTOFU_IMAGE), ...setEntries(text, source, [['tag', target]], 'repository')];
   const details = { installs: true, fix: fixIn(path, `Use ${OPENTOFU_IMAGE}`, splices) };
-  return [findingAt(job, terraformImage, repository.start, "This is HashiCorp's Terraform image.", details)];
+  return [jobFindingAt(job, terraformImage, repository.start, "This is HashiCorp's Terraform image.", details)];
 }
 
 /** A task file from another repository. Most do some chore, so only a sign of Terraform or of a workspace counts. */
@@ -158,5 +158,5 @@ function findTaskElsewhere({ estate }: PipelineContext, { node, file: { path } }
     return [];
   const message = `The task file ${file.text} is defined elsewhere, and might run Terraform. Find out, and record its engine in a [[runner]] table.`;
   const runs = mayRun(named.length > 0 ? named : everyWorkspace(estate));
-  return [findingAt(path, unseenRunner, file.start, message, { runs, needsPin: true, engine: 'unknown' })];
+  return [jobFindingAt(path, unseenRunner, file.start, message, { runs, needsPin: true, engine: 'unknown' })];
 }

@@ -1,6 +1,6 @@
 import { directoryOf, nameOf } from '../../../core/paths.js';
 import {
-  sourceOf,
+  textOfJob,
   type AutomationFile,
   type AutomationReader,
   type JobDefinition,
@@ -103,7 +103,7 @@ export const gitlab: System = {
   find: pluginFinder(reader.kind, [
     {
       find: (file) => valuesMatching(file, 'template', /^Terraform([./]|-Module)/),
-      isUsedBy: (job) => /\.terraform|\bterraform /.test(sourceOf(job)),
+      isUsedBy: (job) => /\.terraform|\bterraform /.test(textOfJob(job)),
       message: (target, file) =>
         `GitLab's Terraform templates only run Terraform. Include the component $CI_SERVER_FQDN/components/opentofu/job-templates at a release that supports opentofu_version ${target}, and extend .opentofu:plan and .opentofu:apply. A self-managed GitLab has to mirror the component first. ${variableAdvice(file)}`,
     },

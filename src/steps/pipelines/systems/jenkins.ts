@@ -1,6 +1,6 @@
 import { directoryOf } from '../../../core/paths.js';
 import type { AutomationReader, Script, Variable } from '../../../estate/automation/model.js';
-import { keyOf } from '../../../estate/automation/variables.js';
+import { shellNameOf } from '../../../estate/automation/variables.js';
 import { matchesIn, passageAt, replaced, type Passage } from '../../../formats/passage.js';
 import { pluginFinder } from '../ci-system.js';
 import type { System } from '../system.js';
@@ -72,5 +72,9 @@ export const jenkins: System = {
 };
 
 function unescaped(string: Passage): Passage {
-  return replaced(string, /\\([\\$'"])|\$\{([\w.]+)\}/g, ([, escaped, name = '']) => escaped ?? `\${${keyOf(name)}}`);
+  return replaced(
+    string,
+    /\\([\\$'"])|\$\{([\w.]+)\}/g,
+    ([, escaped, name = '']) => escaped ?? `\${${shellNameOf(name)}}`,
+  );
 }

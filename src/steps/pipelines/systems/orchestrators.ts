@@ -18,7 +18,7 @@ import { yamlCiSystem } from '../ci-system.js';
 import type { RunnerPlace } from '../../step.js';
 import {
   everyWorkspace,
-  findingAt,
+  jobFindingAt,
   fixIn,
   workspacesAt,
   type PipelineContext,
@@ -61,7 +61,7 @@ function digger({ estate, automation }: PipelineContext, { path, text }: TextFil
     const isOther = ['opentofu', 'terragrunt', 'pulumi'].some((key) => scalarAt(project, key)?.text === 'true');
     if (project.kind !== 'mapping' || isOther) return [];
     const directory = scalarAt(project, 'dir')?.text;
-    return findingAt(path, platformSetting, project.start, 'This Digger project runs Terraform.', {
+    return jobFindingAt(path, platformSetting, project.start, 'This Digger project runs Terraform.', {
       fix: fixIn(path, 'Run OpenTofu', setEntries(text, project, [['opentofu', 'true']], 'dir')),
       runs: workspacesAt(estate, directory === undefined ? [] : [joinPath(directoryOf(path), directory)]),
       changesWith,
@@ -75,7 +75,7 @@ function atmos(context: PipelineContext, { path, text }: TextFile, root?: DataNo
   if (settings?.kind !== 'mapping' || !/(^|\/)terraform[^/]*$/.test(command)) return [];
   const fix = fixIn(path, 'Run tofu', setEntries(text, settings, [['command', 'tofu']], 'base_path'));
   const details = { fix, ...usesOf(context, 'atmos', componentsOf(path, root)) };
-  return [findingAt(path, platformSetting, settings.start, 'Atmos runs terraform for these components.', details)];
+  return [jobFindingAt(path, platformSetting, settings.start, 'Atmos runs terraform for these components.', details)];
 }
 
 function componentsOf(path: string, root: DataNode | undefined): string {
@@ -134,7 +134,7 @@ function terramate(context: PipelineContext, { path, text }: TextFile): Pipeline
   if (!first) return [];
   const fix = fixIn(path, 'Run tofu', keepAligned({ ...parsed, text }, splices));
   const details = { fix, ...usesOf(context, 'terramate', directoryOf(path)) };
-  return [findingAt(path, platformSetting, first.start, 'These Terramate scripts run terraform.', details)];
+  return [jobFindingAt(path, platformSetting, first.start, 'These Terramate scripts run terraform.', details)];
 }
 
 /** A tool's setting covers the workspaces below `directory`, and changes together with the jobs that run the tool. */

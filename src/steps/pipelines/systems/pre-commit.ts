@@ -7,7 +7,7 @@ import { addItem, overwrite, setEntries } from '../../../formats/data-edit.js';
 import { itemsAt, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { matchesIn } from '../../../formats/passage.js';
 import { parseYaml } from '../../../formats/yaml.js';
-import { findingAt, fixIn, manualCall, overwriteAll, type PipelineFinding, type System } from '../system.js';
+import { jobFindingAt, fixIn, manualCall, overwriteAll, type PipelineFinding, type System } from '../system.js';
 
 const preCommitHook: Rule = {
   id: 'pre-commit-hook',
@@ -70,6 +70,6 @@ function findHooks(job: Job, target: string): PipelineFinding[] {
         ? [addItem(text, list, ARGUMENT)]
         : setEntries(text, hook, [['args', `[${ARGUMENT}]`]], 'id');
     const fix = fixIn(path, 'Run tofu', [...splices, ...overwriteAll(given, /(?<=--tool-version=).*/g, target)]);
-    return findingAt(job, preCommitHook, id.start, 'This hook runs terraform when it is installed.', { fix });
+    return jobFindingAt(job, preCommitHook, id.start, 'This hook runs terraform when it is installed.', { fix });
   });
 }

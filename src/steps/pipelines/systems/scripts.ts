@@ -2,7 +2,7 @@
 import { directoryOf, joinPath } from '../../../core/paths.js';
 import { ANYWHERE } from '../../../estate/automation/directories.js';
 import type { AutomationReader, JobDefinition, Variable } from '../../../estate/automation/model.js';
-import { keyOf, untemplated, variablesIn } from '../../../estate/automation/variables.js';
+import { shellNameOf, untemplated, variablesIn } from '../../../estate/automation/variables.js';
 import { entriesOf, mappingsIn, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { parseJsonData } from '../../../formats/json.js';
 import { parseMakefile } from '../../../formats/makefile.js';
@@ -114,7 +114,7 @@ const just: AutomationReader = {
     const whole = passageAt(text);
     const variables = matchesIn(whole, /^\S.*:=.*/gm).flatMap((line): Variable[] => {
       const { name, value } = groupsIn(line, JUST_VARIABLE) ?? {};
-      return name && value ? [{ key: keyOf(name.text), name, value, isDefault: /:=\s*env/.test(line.text) }] : [];
+      return name && value ? [{ key: shellNameOf(name.text), name, value, isDefault: /:=\s*env/.test(line.text) }] : [];
     });
     const topLevel = {
       names: [],

@@ -13,7 +13,7 @@ import { attributeOf, blocksOf, stringAttribute, stringOf } from '../../../hcl/q
 import type { TextFile } from '../../../tree/text-file.js';
 import { yamlCiSystem } from '../ci-system.js';
 import {
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualCaller,
   mayRun,
@@ -86,7 +86,7 @@ function changeByHand(
   message: string,
 ): PipelineFinding {
   const runs = mayRun(stackAt(context, file, offset, root).workspaces);
-  return findingAt(file, manualCaller, offset, message, { runs, engine: 'unknown' });
+  return jobFindingAt(file, manualCaller, offset, message, { runs, engine: 'unknown' });
 }
 
 function switchStack(
@@ -97,7 +97,7 @@ function switchStack(
   root: string | undefined,
 ): PipelineFinding {
   const { automation, settings } = context;
-  return findingAt(file, spaceliftStack, offset, 'This Spacelift stack runs Terraform.', {
+  return jobFindingAt(file, spaceliftStack, offset, 'This Spacelift stack runs Terraform.', {
     fix: { ...fixIn(file, `Run OpenTofu ${settings.target}`, splices), safety: 'review' },
     runs: mayRun(stackAt(context, file, offset, root).workspaces),
     plans: true,

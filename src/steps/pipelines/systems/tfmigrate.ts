@@ -3,7 +3,14 @@ import type { Rule } from '../../../core/finding.js';
 import type { Command } from '../../../estate/automation/model.js';
 import { overwrite } from '../../../formats/data-edit.js';
 import { environmentOf, setForCommand } from '../installers.js';
-import { findingAt, fixIn, manualCaller, type PipelineContext, type PipelineFinding, type System } from '../system.js';
+import {
+  jobFindingAt,
+  fixIn,
+  manualCaller,
+  type PipelineContext,
+  type PipelineFinding,
+  type System,
+} from '../system.js';
 
 const tfmigrateEngine: Rule = {
   id: 'tfmigrate-engine',
@@ -55,7 +62,7 @@ function switchCall(context: PipelineContext, command: Command): PipelineFinding
       : isPlain && defined.map(({ variable }) => overwrite(variable.value, 'tofu'));
   const details = { runs: context.automation.workspacesRunBy(command), plans: true };
   if (!splices || job.isAtlantisWorkflow)
-    return findingAt(job, manualCaller, offset, `tfmigrate runs terraform. Set ${VARIABLE}=tofu for it.`, details);
+    return jobFindingAt(job, manualCaller, offset, `tfmigrate runs terraform. Set ${VARIABLE}=tofu for it.`, details);
   const fix = fixIn(job.file.path, 'Have tfmigrate run tofu', splices);
-  return findingAt(job, tfmigrateEngine, offset, 'tfmigrate runs terraform.', { ...details, fix });
+  return jobFindingAt(job, tfmigrateEngine, offset, 'tfmigrate runs terraform.', { ...details, fix });
 }

@@ -6,7 +6,7 @@ import { overwrite } from '../../../formats/data-edit.js';
 import { itemsAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { matchesIn, type Passage } from '../../../formats/passage.js';
 import { environmentOf, setForCommand } from '../installers.js';
-import { findingAt, fixIn, mayRun, type PipelineContext, type PipelineFinding, type System } from '../system.js';
+import { jobFindingAt, fixIn, mayRun, type PipelineContext, type PipelineFinding, type System } from '../system.js';
 import { toolRequired } from '../versions.js';
 
 const tfupdateSource: Rule = {
@@ -49,11 +49,11 @@ function findUse(context: PipelineContext, job: Job, words: readonly Passage[], 
   const { path: file } = job.file;
   const runs = command && mayRun(automation.workspacesRunAt(job, command.route, true).possible);
   const report = (problem: string, instruction: string, splices: Splice[] | undefined): PipelineFinding[] => {
-    if (!splices) return [findingAt(file, tfupdateSource, verb.start, `${problem} ${instruction}`, { runs })];
+    if (!splices) return [jobFindingAt(file, tfupdateSource, verb.start, `${problem} ${instruction}`, { runs })];
     const message = 'Install tfupdate 0.9.0 or later wherever this runs. Older releases do not know OpenTofu.';
     const warnings = [finding(toolRequired, { file, offset: verb.start, message })];
     const fix = fixIn(file, 'Have tfupdate follow OpenTofu', splices);
-    return [findingAt(job, tfupdateSource, verb.start, problem, { runs, fix, warnings })];
+    return [jobFindingAt(job, tfupdateSource, verb.start, problem, { runs, fix, warnings })];
   };
   if (verb.text === 'terraform') {
     const hasVersion = words.some(({ text }) => /^(-v|--version)/.test(text));

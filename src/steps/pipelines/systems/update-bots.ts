@@ -7,7 +7,7 @@ import { itemsAt, nodeAt, scalarAt, scalarsAt } from '../../../formats/data.js';
 import { parseJsonData } from '../../../formats/json.js';
 import { parseYamlFile, withoutAnchors } from '../../../formats/yaml.js';
 import type { TextFile } from '../../../tree/text-file.js';
-import { everyWorkspace, findingAt, fixIn, mayRun, type PipelineFinding, type System } from '../system.js';
+import { everyWorkspace, jobFindingAt, fixIn, mayRun, type PipelineFinding, type System } from '../system.js';
 import { findInFiles } from '../unreadable.js';
 
 const updateBot: Rule = {
@@ -40,14 +40,14 @@ function dependabot(estate: Estate, source: TextFile): PipelineFinding[] {
   const { documents, problem } = parseYamlFile(source);
   if (problem && /package-ecosystem:\W*terraform/.test(withoutAnchors(text))) {
     const message = 'This file does not parse. Correct it, and set package-ecosystem: opentofu.';
-    return [findingAt(path, updateBot, problem.offset, message)];
+    return [jobFindingAt(path, updateBot, problem.offset, message)];
   }
   return itemsAt(documents[0], 'updates').flatMap((update) => {
     const ecosystem = scalarAt(update, 'package-ecosystem');
     if (ecosystem?.text !== 'terraform') return [];
     const directories = [...scalarsAt(update, 'directory'), ...scalarsAt(update, 'directories')];
     const globs = directories.map((each) => each.text.replace(/^\/+/, '') || '**');
-    return findingAt(path, updateBot, ecosystem.start, 'Dependabot updates this directory as Terraform.', {
+    return jobFindingAt(path, updateBot, ecosystem.start, 'Dependabot updates this directory as Terraform.', {
       runs: mayRun(everyWorkspace(estate).filter(pathMatcher(globs))),
       fix: fixIn(path, 'Update as OpenTofu', [overwrite(ecosystem, 'opentofu')]),
     });
@@ -63,11 +63,11 @@ function renovate(estate: Estate, { path, text }: TextFile): PipelineFinding[] {
   const runs = mayRun(everyWorkspace(estate));
   const message = "Renovate looks up providers and modules in Terraform's registry.";
   if (root?.kind !== 'mapping')
-    return [findingAt(path, updateBot, 0, `${message} Add this to its packageRules: ${PACKAGE_RULE}`, { runs })];
+    return [jobFindingAt(path, updateBot, 0, `${message} Add this to its packageRules: ${PACKAGE_RULE}`, { runs })];
   const rules = nodeAt(root, 'packageRules');
   const splice =
     rules?.kind === 'list'
       ? addItem(text, rules, PACKAGE_RULE)
       : addProperty(text, root, `"packageRules": [${PACKAGE_RULE}]`);
-  return [findingAt(path, updateBot, 0, message, { runs, fix: fixIn(path, "Use OpenTofu's registry", [splice]) })];
+  return [jobFindingAt(path, updateBot, 0, message, { runs, fix: fixIn(path, "Use OpenTofu's registry", [splice]) })];
 }

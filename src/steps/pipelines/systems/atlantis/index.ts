@@ -4,7 +4,7 @@ import type { AutomationReader, Command, JobDefinition } from '../../../../estat
 import { overwrite } from '../../../../formats/data-edit.js';
 import { entriesOf, itemsAt, mappingsIn, nodeAt, scalarAt, type DataNode } from '../../../../formats/data.js';
 import { parseYaml, YAML_FILE } from '../../../../formats/yaml.js';
-import { findingAt, fixIn, type PipelineContext, type PipelineFinding, type System } from '../../system.js';
+import { jobFindingAt, fixIn, type PipelineContext, type PipelineFinding, type System } from '../../system.js';
 import { isTerraform, switchCommand, terraformCommand } from '../../terraform-commands.js';
 import { findProjects, PROJECT_RULES, projectChoices, switchedProjects } from './projects.js';
 import {
@@ -73,7 +73,7 @@ function switchRunStep(context: PipelineContext, { job, words: [word] }: Command
     return { ...found, warnings: [...(found.warnings ?? []), ...warnOfMissingTofu(server, path)] };
   }
   const refusal = tooOld(server);
-  if (refusal) return findingAt(job, atlantisTooOld, word.start, refusal);
+  if (refusal) return jobFindingAt(job, atlantisTooOld, word.start, refusal);
   // The server's own workflows are also used by repositories that we do not see.
   const isShared =
     !ATLANTIS_FILE.test(path) || context.automation.workspacesRunAt(job, []).possible.some(context.stays);
@@ -81,7 +81,7 @@ function switchRunStep(context: PipelineContext, { job, words: [word] }: Command
   const variable = (key: string): string => (inBraces ? `$ATLANTIS_TERRAFORM_${key}` : `\${ATLANTIS_TERRAFORM_${key}}`);
   const program = (isShared ? variable('DISTRIBUTION') : 'tofu') + variable('VERSION');
   const message = "This step runs terraform, whatever the project's distribution.";
-  return findingAt(job, terraformCommand, word.start, message, {
+  return jobFindingAt(job, terraformCommand, word.start, message, {
     fix: { ...fixIn(path, `Run ${program}`, [overwrite(word, program)]), bothEngines: isShared },
     changesWith: isShared ? [] : [`atlantis workflow ${name}`],
     warnings: [...warnOfServerVersion(server, path), ...warnOfPlainBinary(context)],

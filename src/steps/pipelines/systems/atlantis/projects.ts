@@ -25,7 +25,7 @@ import { isVersionOverride } from '../../../compat/required-version.js';
 import type { RunnerPlace } from '../../../step.js';
 import {
   everyWorkspace,
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualCall,
   mayRun,
@@ -170,7 +170,7 @@ function findProjectsIn(context: PipelineContext, file: AutomationFile): Pipelin
     const offset = directory >= node.start && directory < node.end ? directory : node.start;
     const autoplan = findAutoplan(estate, file, project, server);
     if (isSwitched(node)) return autoplan;
-    if (refusal) return findingAt(path, atlantisTooOld, offset, refusal, { runs });
+    if (refusal) return jobFindingAt(path, atlantisTooOld, offset, refusal, { runs });
 
     const version = scalarAt(node, VERSION);
     const pinned = version?.text.startsWith('v') ? `v${target}` : target;
@@ -186,12 +186,18 @@ function findProjectsIn(context: PipelineContext, file: AutomationFile): Pipelin
     const isOverwritten = version && splices.some(({ start }) => start === version.start);
     const hints = isOverwritten ? renovateHintAt(path, text, version.start) : [];
     const workflow = workflowOf(node);
-    const found = findingAt(path, atlantisProject, offset, 'This Atlantis project does not pin an OpenTofu release.', {
-      runs: { known: runs.known, possible },
-      fix: fixIn(path, `Run OpenTofu ${target}`, [...splices, ...pins], hints),
-      changesWith: switchedWorkflows.has(workflow) ? [`atlantis workflow ${workflow}`] : [],
-      warnings,
-    });
+    const found = jobFindingAt(
+      path,
+      atlantisProject,
+      offset,
+      'This Atlantis project does not pin an OpenTofu release.',
+      {
+        runs: { known: runs.known, possible },
+        fix: fixIn(path, `Run OpenTofu ${target}`, [...splices, ...pins], hints),
+        changesWith: switchedWorkflows.has(workflow) ? [`atlantis workflow ${workflow}`] : [],
+        warnings,
+      },
+    );
     return [found, ...autoplan];
   });
 }
@@ -274,7 +280,7 @@ function findAutoplan(
       : setInSection(text, node, 'autoplan', ['when_modified', whole]);
   const fix = { ...fixIn(path, 'Plan when .tofu files change too', splices), bothEngines: true };
   const message = 'This project has .tofu files, and changing one would not start a plan.';
-  return [findingAt(path, atlantisAutoplan, (list ?? node).start, message, { fix, runs: mayRun(runs.known) })];
+  return [jobFindingAt(path, atlantisAutoplan, (list ?? node).start, message, { fix, runs: mayRun(runs.known) })];
 }
 
 /** Guards and version overrides do not count: nobody edits them, and a pattern for them would outlive them. */

@@ -13,7 +13,7 @@ import { slice, type Passage } from '../../../../formats/passage.js';
 import { parseYamlIn } from '../../../../formats/yaml.js';
 import {
   everyWorkspace,
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualCaller,
   mayRun,
@@ -157,7 +157,7 @@ function findAutodiscovery({ estate, settings }: PipelineContext, file: Automati
   const unlisted = everyWorkspace(estate).filter((workspace) => !listed.has(workspace));
   if (unlisted.length === 0) return undefined;
   const message = `Atlantis discovers projects here, and runs them with the server's default. Start it with --default-tf-distribution=opentofu and --default-tf-version=${settings.target}, or list the projects.`;
-  return findingAt(file.path, atlantisServer, mode?.start ?? 0, message, { runs: mayRun(unlisted), plans: true });
+  return jobFindingAt(file.path, atlantisServer, mode?.start ?? 0, message, { runs: mayRun(unlisted), plans: true });
 }
 
 function switchServer(context: PipelineContext, server: AtlantisServer): PipelineFinding | undefined {
@@ -174,7 +174,7 @@ function switchServer(context: PipelineContext, server: AtlantisServer): Pipelin
   if (distribution?.text === 'opentofu' && versions.every(suitsTofu)) return undefined;
 
   const report = (rule: Rule, message: string, details?: PipelineDetails): PipelineFinding =>
-    findingAt(file.path, rule, version?.start ?? server.offset, message, {
+    jobFindingAt(file.path, rule, version?.start ?? server.offset, message, {
       runs: mayRun(everyWorkspace(estate)),
       plans: estate.atlantisProjects.length === 0,
       ...details,

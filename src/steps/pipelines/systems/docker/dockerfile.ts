@@ -10,7 +10,7 @@ import { parseDockerfile, type Instruction } from '../../../../formats/dockerfil
 import { groupsIn, matchesIn, replaced, slice, type Passage } from '../../../../formats/passage.js';
 import { wordsIn } from '../../../../formats/shell.js';
 import {
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualInstall,
   overwriteAll,
@@ -175,7 +175,7 @@ function switchCopy(
     splices.push(...(versioned.length > 0 ? versioned : [added]));
   }
   const fix = fixIn(job.file.path, 'Copy tofu', splices);
-  return findingAt(job, terraformImage, start, 'This copies the terraform binary.', { installs: true, fix });
+  return jobFindingAt(job, terraformImage, start, 'This copies the terraform binary.', { installs: true, fix });
 }
 
 /** HashiCorp's image is Alpine with git and ssh. Building the same keeps the instructions that follow working. */
@@ -196,5 +196,5 @@ function switchBaseImage(context: PipelineContext, job: Job, { from, image, body
   };
   const fix = fixIn(path, 'Build on Alpine and copy tofu in', [overwrite(image, 'alpine:3.20'), added], version?.edits);
   const message = "This builds on HashiCorp's Terraform image, and OpenTofu's cannot be a base image.";
-  return findingAt(job, terraformImage, image.start, message, { installs: true, fix });
+  return jobFindingAt(job, terraformImage, image.start, message, { installs: true, fix });
 }

@@ -7,7 +7,7 @@ import type { Job } from '../../../../estate/automation/model.js';
 import { fallbackIn, referenceIn } from '../../../../estate/automation/variables.js';
 import { overwrite } from '../../../../formats/data-edit.js';
 import { groupsIn, type Passage } from '../../../../formats/passage.js';
-import { findingAt, fixIn, manualInstall, type PipelineContext, type PipelineFinding } from '../../system.js';
+import { jobFindingAt, fixIn, manualInstall, type PipelineContext, type PipelineFinding } from '../../system.js';
 import { pinVersion, renovateHintAt, type VersionChange } from '../../versions.js';
 
 export const terraformImage: Rule = {
@@ -108,7 +108,7 @@ export function switchImage(
   }
   const switched = (splices: readonly Splice[], { edits, changesWith }: Partial<VersionChange>): PipelineFinding[] => {
     const details = { file, installs: true, fix: fixIn(file, `Use ${OPENTOFU_IMAGE}`, splices, edits), changesWith };
-    return [findingAt(job, terraformImage, image.start, "This is HashiCorp's Terraform image.", details)];
+    return [jobFindingAt(job, terraformImage, image.start, "This is HashiCorp's Terraform image.", details)];
   };
   if (!tag?.text.includes('$'))
     return switched([overwrite(image, replacement)], { edits: renovateHintAt(file, text, image.start) });

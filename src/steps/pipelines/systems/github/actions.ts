@@ -6,7 +6,7 @@ import { nameOf } from '../../../../core/paths.js';
 import { lineEnd, type Range } from '../../../../core/range.js';
 import { atLeast } from '../../../../core/version.js';
 import type { WorkspacesRun } from '../../../../estate/automation/index.js';
-import { sourceOf, type Command, type Job } from '../../../../estate/automation/model.js';
+import { textOfJob, type Command, type Job } from '../../../../estate/automation/model.js';
 import { untemplated } from '../../../../estate/automation/variables.js';
 import { overwrite, setInSection } from '../../../../formats/data-edit.js';
 import {
@@ -25,7 +25,7 @@ import type { RunnerPlace } from '../../../step.js';
 import { pipelineHeld } from '../../decide.js';
 import { hasUnreadSteps } from '../../dependent-steps.js';
 import {
-  findingAt,
+  jobFindingAt,
   fixIn,
   manualInstall,
   mayRun,
@@ -189,7 +189,7 @@ function swapSetup(step: ActionStep): PipelineFinding {
     ...internals.map((name) => overwrite(name, name.text === 'terraform' ? 'tofu' : 'TOFU')),
   ];
   const warnings: Finding[] = [];
-  if (inputOf(step, 'cli_config_credentials_token') && sourceOf(job).includes('.terraformrc')) {
+  if (inputOf(step, 'cli_config_credentials_token') && textOfJob(job).includes('.terraformrc')) {
     const message =
       'setup-opentofu writes its credentials to .tofurc, and tofu then ignores the .terraformrc that this job writes. Write to .tofurc there too.';
     warnings.push(caveat(step, message));
@@ -221,7 +221,7 @@ function keepVersion(step: ActionStep): Splice[] | undefined {
 }
 
 function readsVersionFile(job: Job): boolean {
-  return [sourceOf(job), ...job.variables.map(({ value }) => value.text)].some((text) => VERSION_FILE_NAME.test(text));
+  return [textOfJob(job), ...job.variables.map(({ value }) => value.text)].some((text) => VERSION_FILE_NAME.test(text));
 }
 
 /** Whether the job, or one that calls it, has a step that may need Terraform. */
@@ -233,7 +233,7 @@ function isKeptForSteps({ context, job }: ActionStep): boolean {
 function isReferredTo({ job, node }: ActionStep): boolean {
   const id = scalarAt(node, 'id')?.text;
   return (
-    (id !== undefined && sourceOf(job).includes(`steps.${id}.`)) || nodesIn(node).some(({ isAliased }) => isAliased)
+    (id !== undefined && textOfJob(job).includes(`steps.${id}.`)) || nodesIn(node).some(({ isAliased }) => isAliased)
   );
 }
 
@@ -251,7 +251,7 @@ function setupOpentofu(step: ActionStep): PipelineFinding | undefined {
   const { job, uses, context } = step;
   if (!inputOf(step, 'terraform_version') || inputOf(step, 'tofu_version')) return undefined;
   // The wrapper has been on in spite of its input, and later steps may read its outputs.
-  const keepsWrapper = inputOf(step, 'tofu_wrapper') ?? /outputs\.(std|exitcode)/.test(sourceOf(job));
+  const keepsWrapper = inputOf(step, 'tofu_wrapper') ?? /outputs\.(std|exitcode)/.test(textOfJob(job));
   const splices = [
     ...renameInput(step, 'terraform_version', 'tofu_version'),
     ...(keepsWrapper ? [] : renameInput(step, 'terraform_wrapper', 'tofu_wrapper')),
@@ -260,7 +260,7 @@ function setupOpentofu(step: ActionStep): PipelineFinding | undefined {
   const version = pinInput(step, 'terraform_version');
   const fix = fixIn(job.file.path, `Set tofu_version to ${context.settings.target}`, splices, version?.edits);
   const message = 'setup-opentofu ignores terraform_version, and installs the newest OpenTofu.';
-  return findingAt(job.file.path, terraformAction, uses.start, message, { fix: { ...fix, bothEngines: true } });
+  return jobFindingAt(job.file.path, terraformAction, uses.start, message, { fix: { ...fix, bothEngines: true } });
 }
 
 /** Terragrunt selects the engine for each unit, so its job installs both for as long as a unit stays on Terraform. */
@@ -316,7 +316,7 @@ function dflook(step: ActionStep): PipelineFinding {
   ];
   const warnings = [
     'The dflook actions take their version from required_version first, and run Terraform when that is below 1.6. Check the version in the log of the first run.',
-    ...(sourceOf(job).includes('junit') ? ['dflook/tofu-test has no JUnit output.'] : []),
+    ...(textOfJob(job).includes('junit') ? ['dflook/tofu-test has no JUnit output.'] : []),
   ].map((message) => caveat(step, message));
   return switched(step, `Use ${counterpart}`, splices, version, { runs, warnings, needsPin: true });
 }
@@ -409,7 +409,7 @@ function switched(
     const message = `${action} shares its inputs with ${other} through an anchor. Give it inputs of its own.`;
     return byHand(step, message, details.runs);
   }
-  return findingAt(job, terraformAction, uses.start, `${action} selects Terraform.`, {
+  return jobFindingAt(job, terraformAction, uses.start, `${action} selects Terraform.`, {
     installs: true,
     fix: fixIn(job.file.path, summary, splices, version?.edits),
     ...details,

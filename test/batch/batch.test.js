@@ -145,10 +145,8 @@ describe('batch', () => {
       const killed = await sandbox.cli(args, { cwd, env: faulty(`kill:${at}`) });
       assert.equal(killed.signal, ownSignal('SIGKILL'), `at write ${at}`);
       const resumed = await sandbox.json([...args, '--resume'], { cwd });
-      assert.deepEqual(
-        [resumed.exitCode, resumed.workspaces, resumed.changes],
-        [0, expected.workspaces, expected.changes],
-      );
+      assert.equal(resumed.exitCode, 0, `at write ${at}: ${resumed.error?.message}`);
+      assert.deepEqual([resumed.workspaces, resumed.changes], [expected.workspaces, expected.changes]);
       assert.deepEqual(readFiles(sandbox.path(cwd)), readFiles(sandbox.path(whole)), `at write ${at}`);
       assert.equal(await history(cwd), await history(whole));
       rmSync(sandbox.path(cwd), { recursive: true });

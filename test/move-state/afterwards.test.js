@@ -60,6 +60,23 @@ describeInFull('after move-state', () => {
     assert.ok(hcp.workspaces.get('network').lock);
   });
 
+  it('never unlocks a source that another checkout has moved', async () => {
+    const old = { 'network/main.tf': sandbox.read('network/main.tf') };
+    assertMoved(await sandbox.json(move));
+    rmSync(sandbox.path('.tofu-migrate'), { recursive: true });
+    sandbox.write(old);
+    assertMoved(await sandbox.json(move));
+    const back = await sandbox.json(['rollback', '--yes']);
+    assert.match(back.leftLocked.join(), /network stays locked, since a move in another checkout/);
+    assert.deepEqual([back.exitCode, sandbox.read('network/main.tf')], [1, old['network/main.tf']]);
+    assert.ok(hcp.workspaces.get('network').lock);
+
+    hcp.workspaces.get('network').lock = undefined;
+    assertMoved(await sandbox.json(move));
+    assert.equal((await sandbox.cli(['rollback', '--yes'])).exitCode, 0);
+    assert.ok(!hcp.workspaces.get('network').lock);
+  });
+
   it('does not verify against a commit that names an earlier ordinary backend', async () => {
     const git = (...args) => sandbox.must('git', ['-c', 'user.name=test', '-c', 'user.email=test@localhost', ...args]);
     assertMoved(await sandbox.json(move));

@@ -17,7 +17,7 @@ import { comparePlans } from './compare-plans.js';
 import { digestOf } from './content.js';
 import { copyTo, nameOfAddress } from './places.js';
 import type { MovePlan, StateMove } from './plan.js';
-import { MOVE_STATE, nameOfMove, strandedLocks, updateRecord } from './records.js';
+import { MOVE_STATE, moveRecordOf, nameOfMove, strandedLocks, updateRecord } from './records.js';
 import { resultOfMove } from './result.js';
 import { hasWork, type MoveRun, moveKeyOf, type Transfer } from './run.js';
 import { lockReasonOf } from './source.js';
@@ -123,7 +123,8 @@ async function write(run: MoveRun, planned: MovePlan): Promise<MoveResult> {
   const number = parseInt(nextRunId(root));
   for (const { identity, move } of run.transfersOf(planned)) {
     const hosted = move.hcp && { lock: lockReasonOf(identity), atlantis: planned.atlantisOffers.get(move.hcp.id) };
-    updateRecord(root, identity, { run: number, ...hosted });
+    const isTakenOver = hosted && moveRecordOf(root, identity).lock === undefined;
+    updateRecord(root, identity, { run: number, ...hosted, ...(isTakenOver && { lockedElsewhere: true }) });
   }
   const written = await applyPlan(MOVE_STATE, planned.plan);
   const result = resultOfMove(run, planned, true);

@@ -76,6 +76,6 @@ function noteMovesElsewhere({ deployments, operation, notes }: MoveRun): void {
   });
   if (names.length > 0)
     notes.add(
-      `A move in another checkout has locked ${listOf([...new Set(names)])}. If it was finished there, take its changes in place of these: readers here use the old copies, and a rollback here would unlock them.`,
+      `A move in another checkout has locked ${listOf([...new Set(names)])}. If it was finished there, take its changes in place of these: readers here use the old copies.`,
     );
 }

@@ -35,6 +35,8 @@ const recordSchema = lazySchema((z) => {
     to: place,
     /** The lock that we put on the source and have not removed: its id, or on HCP its reason. */
     lock: z.string().optional(),
+    /** That lock was there already, from a move to the same place in another checkout. So we never remove it. */
+    lockedElsewhere: z.boolean().optional(),
     /** Of each content that we have pushed, or were about to. The last is the newest. */
     digests: texts,
     backup: z.string().optional(),

@@ -67,7 +67,14 @@ export async function unlockStranded(earlier: EncryptOperation): Promise<Unlocke
           const { workspace, from } = record;
           // Someone else has finished the move, and their files were merged.
           if (pointsAtDestination(opened, record)) {
-            updateRecord(root, record, { lock: undefined });
+            updateRecord(root, record, { lock: undefined, lockedElsewhere: undefined });
+            return;
+          }
+          if (record.lockedElsewhere) {
+            updateRecord(root, record, { lock: undefined, lockedElsewhere: undefined });
+            failures.push(
+              `${from.address} stays locked, since a move in another checkout locked it. If that move was merged, take its changes. If it was given up, unlock the workspace in HCP.`,
+            );
             return;
           }
           const outcome = await sourceOf(hcp, placeFromRecord(operation, new Map(), workspace, from), record).unlock(

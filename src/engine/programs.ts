@@ -2,7 +2,8 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { delimiter, isAbsolute, join, resolve as resolvePath } from 'node:path';
+import { memoize } from '../core/collections.js';
 import { codeOf, UsageError } from '../core/errors.js';
 import { absent, found, unknown, type Fact } from '../core/fact.js';
 import type { Programs } from '../core/settings.js';
@@ -91,16 +92,23 @@ export function cleanEnvironment(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
 
 const BANNERS = { tofu: 'OpenTofu', terraform: 'Terraform', terragrunt: 'terragrunt version' } as const;
 
-/**
- * By default it runs outside the estate, where a version manager's shim finds no pin file to act on.
- * Every scan asks this, and loading execa takes longer than most scans, so it uses Node's own `execFile`.
- */
-export function installedVersion(
+const versionsFoundWith = memoize((_env: NodeJS.ProcessEnv) => new Map<string, Fact<string>>());
+
+/** By default it runs outside the estate, where a version manager's shim finds no pin file to act on. */
+export async function installedVersion(
   name: keyof Programs,
   program: string,
   env: NodeJS.ProcessEnv,
   cwd = tmpdir(),
 ): Promise<Fact<string>> {
+  const [known, key] = [versionsFoundWith(env), JSON.stringify([name, program, resolvePath(cwd)])];
+  const version = known.get(key) ?? (await askVersion(name, program, env, cwd));
+  if (version.kind === 'found') known.set(key, version);
+  return version;
+}
+
+/** Every scan asks this, and loading execa takes longer than most scans, so it uses Node's own `execFile`. */
+function askVersion(name: keyof Programs, program: string, env: NodeJS.ProcessEnv, cwd: string): Promise<Fact<string>> {
   const launch = launchOf(program, [name === 'terragrunt' ? '--version' : 'version'], env);
   if (launch.kind !== 'found') return Promise.resolve(launch);
   const { file, args, windowsVerbatimArguments } = launch.value;

@@ -110,7 +110,9 @@ export async function compareDeployments(
     const hasLeftHcp = !tofuOnly && !deployment.hcp && !deployment.doubt && wasHosted(oldFiles, deployment.workspace);
     const before = tofuOnly || hasLeftHcp ? undefined : { engine, files: oldFiles, deployment };
     const after = { engine: 'tofu', files, deployment: afterOf?.(deployment) ?? deployment } as const;
-    const first = await verifyDeployment(open, deployment, { before, after }, args, listener);
+    // The second lane would only wait while the first unpacks Terraform's providers, so it unpacks OpenTofu's meanwhile.
+    const afterFirst = deployment === deployments[1] && opened.settings.concurrency !== 1;
+    const first = await verifyDeployment(open, deployment, { before, after, afterFirst }, args, listener);
     if (hasLeftHcp) return { ...first, notes: [...(first.notes ?? []), LEFT_HCP] };
     if (!before || !laterEdits || deployment.doubt || first.result === 'identical') return first;
     return withLaterEdits(first, await laterEdits(deployment.workspace), (carried) =>

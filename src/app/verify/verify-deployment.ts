@@ -108,12 +108,14 @@ async function verifySamePlan(
   before: PlanRequest,
   after: PlanRequest,
   args: PlanArguments,
+  afterFirst: boolean,
 ): Promise<Verification> {
+  const early = afterFirst ? await runPlan(after) : undefined;
   const old = await runPlan(before);
   if (old.kind !== 'found') return unverified(old.reason);
   const noProofBefore = whyNoProof(old.value, args);
   if (noProofBefore !== undefined) return unverified(noProofBefore);
-  const now = await runPlan(after);
+  const now = early ?? (await runPlan(after));
   if (now.kind !== 'found') return unverified(now.reason);
   if (wasWritten(old.value, now.value)) return unverified(STATE_MOVED);
 
@@ -148,11 +150,18 @@ export interface PlanListener {
   onPlanned(session: Session, seen: Observation, files: Replacements): void;
 }
 
-/** Without `before`, the claim is the weaker one: that the plan is empty. */
+interface Sides {
+  /** Without it, the claim is the weaker one: that the plan is empty. */
+  readonly before: PlanRequest | undefined;
+  readonly after: PlanRequest;
+  /** The order of the two plans, which does not change the verdict. */
+  readonly afterFirst?: boolean;
+}
+
 export async function verifyDeployment(
   open: OpenSession,
   deployment: Deployment,
-  sides: { readonly before: PlanRequest | undefined; readonly after: PlanRequest },
+  sides: Sides,
   args: PlanArguments,
   listener?: PlanListener,
 ): Promise<DeploymentResult> {
@@ -165,8 +174,10 @@ export async function verifyDeployment(
       if (seen.kind === 'found') listener?.onPlanned(session, seen.value, files);
       return seen;
     });
-  const { before, after } = sides;
-  const verdict = await (before ? verifySamePlan(runPlan, before, after, args) : verifyEmptyPlan(runPlan, after, args));
+  const { before, after, afterFirst = false } = sides;
+  const verdict = await (before
+    ? verifySamePlan(runPlan, before, after, args, afterFirst)
+    : verifyEmptyPlan(runPlan, after, args));
   const unset = openVariables.filter((name) => !args.variables.some((word) => word.startsWith(`-var=${name}=`)));
   const caveat = `${origin} sets ${listOf(unset)} as it runs. This plan used TF_VAR_NAME or the variable's default instead.`;
   const notes = unset.length > 0 ? [...(verdict.notes ?? []), caveat] : verdict.notes;

@@ -19,14 +19,29 @@ interface RunLock {
 
 const held = new Set<string>();
 
+// Windows soon gives an ended process's id to another. So there a run also keeps its lock open, and shares it with nobody.
+const KEEPS_OPEN = process.platform === 'win32';
+const UV_FS_O_EXLOCK = 0x10000000;
+
+function canBeOpened(file: string): boolean {
+  try {
+    fs.closeSync(fs.openSync(file, 'r'));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 function otherLocks(root: string): RunLock[] {
   return ownEntries(root, FOLDER).flatMap((name) => {
     const marked = name === ownMark() ? undefined : processMarked(name);
     if (!marked) return [];
     const { pid, host, state } = marked;
+    const file = join(root, OWN_DIRECTORY, FOLDER, name);
     // A lock with our own process id was left by an earlier process that had the same id.
-    const isStale = state === 'ended' || (state === 'running' && pid === process.pid);
-    return [{ file: join(root, OWN_DIRECTORY, FOLDER, name), owner: `process ${pid} on ${host}`, isStale }];
+    const isIdReused = state === 'running' && (pid === process.pid || (KEEPS_OPEN && canBeOpened(file)));
+    const isStale = state === 'ended' || isIdReused;
+    return [{ file, owner: `process ${pid} on ${host}`, isStale }];
   });
 }
 
@@ -35,12 +50,12 @@ export function otherRuns(root: string): RunLock[] {
   return otherLocks(root).filter(({ isStale }) => !isStale);
 }
 
-function acquire(root: string): string {
+function acquire(root: string): { file: string; descriptor: number | undefined } {
   try {
     const file = join(ownDirectory(root, FOLDER), ownMark());
     fs.rmSync(file, { force: true });
     fs.writeFileSync(file, '', { flag: 'wx', mode: 0o600 });
-    return file;
+    return { file, descriptor: KEEPS_OPEN ? fs.openSync(file, fs.constants.O_RDWR | UV_FS_O_EXLOCK) : undefined };
   } catch (error) {
     if (error instanceof Refusal) throw error;
     throw new Refusal(`Cannot write to ${join(root, OWN_DIRECTORY)}: ${messageOf(error)}. Nothing was changed.`);
@@ -102,7 +117,7 @@ function pathIn(root: string, estate: string, file: string): string {
 /** Does `work` as the only writer in the estate. Calls may nest. */
 export async function withRunLock<T>(root: string, work: () => T | Promise<T>): Promise<T> {
   if (held.has(root)) return work();
-  const file = acquire(root);
+  const { file, descriptor } = acquire(root);
   held.add(root);
   try {
     const others = otherLocks(root);
@@ -115,6 +130,7 @@ export async function withRunLock<T>(root: string, work: () => T | Promise<T>): 
     return await work();
   } finally {
     held.delete(root);
+    if (descriptor !== undefined) fs.closeSync(descriptor);
     release(file);
   }
 }

@@ -204,18 +204,15 @@ describe('the journalled apply', () => {
       return sandbox;
     };
     const inContainer = (pid) => `${pid}@${hostname()}@1`;
-    for (const mark of [
-      here(process.ppid),
-      `${process.ppid}@${hostname()}`,
-      `${ended}@elsewhere`,
-      inContainer(ended),
-      inContainer(process.pid),
-    ]) {
+    // On Windows a run that is alive keeps its lock open, so these are of a program that has since got the id.
+    const ofLiveProcess = [here(process.ppid), `${process.ppid}@${hostname()}`];
+    const [alive, reused] = process.platform === 'win32' ? [[], ofLiveProcess] : [ofLiveProcess, []];
+    for (const mark of [...alive, `${ended}@elsewhere`, inContainer(ended), inContainer(process.pid)]) {
       const sandbox = await claimed(mark);
       await assert.rejects(apply(sandbox), /Another tofu-migrate \(process \d+/, mark);
       assert.deepEqual([sandbox.files(), readdirSync(sandbox.path('.tofu-migrate/locks'))], [before, [mark]]);
     }
-    for (const mark of [here(ended), `${ended}@${hostname()}`, here(process.pid)]) {
+    for (const mark of [here(ended), `${ended}@${hostname()}`, here(process.pid), ...reused]) {
       const sandbox = await claimed(mark);
       await apply(sandbox);
       assert.deepEqual([sandbox.files(), readdirSync(sandbox.path('.tofu-migrate/locks'))], [after, []]);

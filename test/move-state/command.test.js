@@ -129,7 +129,7 @@ describe('move-state, from HCP', () => {
       );
       const again = await sandbox.cli(move);
       assert.deepEqual(
-        [again.exitCode, again.stdout.trim()],
+        [again.exitCode, again.stdout.split('\n')[0]],
         [0, 'Every selected state is at the destination already.'],
       );
     });

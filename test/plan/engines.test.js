@@ -26,7 +26,7 @@ const UNITS = {
 };
 
 async function enginesIn(sandbox, choices) {
-  return [...(enginesOf(await open(sandbox, choices))).values()].map(({ engine }) => engine).join(' ');
+  return [...enginesOf(await open(sandbox, choices)).values()].map(({ engine }) => engine).join(' ');
 }
 
 /** These estates need no look-up. */

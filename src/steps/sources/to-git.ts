@@ -63,7 +63,7 @@ export const moduleArchive: Rule = {
   severity: 'warning',
   title: 'A module has no git equivalent',
   reason:
-    'Its registry serves an archive and names no repository, so it stays a registry module. tofu can install it is.',
+    'Its registry serves an archive and names no repository, so it stays a registry module. tofu can install it as it is.',
   example: 'module "vpc" {\n  source  = "app.terraform.io/acme/vpc/aws"\n  version = "1.2.0"\n}',
   remedy: 'Keep the registry and its token, or name the repository in a [[module]] table of tofu-migrate.toml.',
 };

@@ -33,17 +33,15 @@ export function isLiteral(value: string, inShell: boolean): boolean {
   return !NO_SECRET.test(value.replace(EXPANSION, '').replace(inShell ? BARE_VARIABLE : EVIDENT_VARIABLE, ''));
 }
 
-/** In each pattern, the group is the secret. */
+/** In each pattern, the group is the secret. An alternative without one skips text in which a search has just failed. */
 const SHAPES = [
   /\b((?:AKIA|ASIA)[A-Z\d]{16})\b/dg,
   /\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hv[sbr]\.|sk_live_|npm_|AIza)[\w-]{20,})/dg,
   /\b([A-Za-z\d]{14}\.atlasv1\.[\w=-]{20,})/dg,
   /(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)/dg,
-  /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[^"'-]|-(?!----END)){1,20000})/dg,
+  /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?!-----END)([^"']+?)(?=-----END|["']|$)/dg,
   // People put "/" and "@" in a URL's password without escaping them. A port is not a password.
-  /:\/\/[^\s/:"']*:(?!\d+\/)([^\s"']{1,200}?)@(?![^\s/"']*@)/dg,
-  // A longer password is a token, in which they are escaped.
-  /:\/\/[^\s/:"']*:([^\s/@"']{201,})@/dg,
+  /:\/\/[^\s/:"']*:(?!\d+\/)(?:([^\s"']+?)@(?![^\s/"'@]*@)|[^\s"']*)/dg,
   /https?:\/\/([^\s/:@"']{16,})@/dg,
   /hooks\.slack\.com\/services\/([\w/]+)/dg,
   // Whoever has the address of a download from HCP Terraform can read it, a state included.
@@ -55,7 +53,7 @@ const SHAPES = [
   /\s--(?:[a-z]+-){0,3}(?:password|passphrase|token|secret) +["']?((?!-|env:|file:|vault:)[^\s"']+)/dg,
   // Our own --key names a source such as `aws-kms:…`, and sentences mention the flag too.
   /\s--(?:[a-z]+-){0,3}key +["']?((?!-|[\w-]+:)[^\s"']{12,})/dg,
-  /\b(?:docker|helm registry|oras|az) login\b.{0,200}? -p +["']?([^\s"']+)/dg,
+  /\b(?:docker|helm registry|oras|az) login\b(?:.*? -p +["']?([^\s"']+)|.*)/dg,
 ];
 
 /** Tokens of a well-known form, private keys, and the credentials in a URL, a header or a flag. */

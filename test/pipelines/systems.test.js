@@ -103,3 +103,21 @@ describe('patched pipelines under the real tools', () => {
     assert.equal(sandbox.read('README.md'), 'Ours.\n');
   });
 });
+
+describe('a YAML file with an unusual name', () => {
+  const padding = (indent) => Array.from({ length: 500 }, (_, at) => `${indent}NAME_${at}: value\n`).join('');
+  const FILES = [
+    ['a GitLab job', `plan:\n  variables:\n${padding('    ')}\n  script:\n    - ENGINE -chdir=envs/dev plan\n`, 'tofu'],
+    [
+      'an Atlantis workflow',
+      `workflows:\n${padding('  # ')}  ours:\n    plan:\n      steps:\n        - run: ENGINE plan\n`,
+      '${ATLANTIS_TERRAFORM_DISTRIBUTION}${ATLANTIS_TERRAFORM_VERSION}',
+    ],
+  ];
+  for (const [kind, text, switched] of FILES) {
+    it(`is read as ${kind}, however far down its commands are`, async () => {
+      const { read } = await migrated({ 'ci/ours.yaml': text.replace('ENGINE', 'terraform') });
+      assert.equal(read('ci/ours.yaml'), text.replace('ENGINE', switched));
+    });
+  }
+});

@@ -119,6 +119,19 @@ describe('masking secrets', () => {
     it(`leaves ${JSON.stringify(text)}`, () => assert.equal(masked(file, text), text));
   }
 
+  it('hides a secret that is known by its shape, however long it is', () => {
+    const long = 'a'.repeat(30_000);
+    const texts = [
+      `-----BEGIN PGP PRIVATE KEY BLOCK-----\n${long}\nSECRET\n-----END PGP PRIVATE KEY BLOCK-----`,
+      `postgres://app:SECRET/${long}@SECRET@db/state`,
+      `docker login --config ${long} -p SECRET registry.example.com`,
+    ];
+    assert.deepEqual(
+      texts.map((text) => /SECRET/.test(maskSecrets(text))),
+      [false, false, false],
+    );
+  });
+
   it('hides a value whose name lies outside the hunk, and resumes after it', () => {
     const file = (version) => `private_key = <<E\n${'SECRET\n'.repeat(8)}E\nversion = "${version}"\n`;
     const hunk = '@@ -8,4 +8,4 @@\n ********\n ********\n E\n-version = "1"\n+version = "2"\n';

@@ -52,7 +52,7 @@ function variableAdvice({ text }: AutomationFile): string {
 const reader: AutomationReader = {
   kind: 'gitlab',
   paths: /gitlab-ci\.ya?ml$|(?:^|\/)\.gitlab(?:-ci)?\/.*\.ya?ml$/,
-  lookalikes: { paths: YAML_FILE, text: /^[^\s#-].*:.*\r?\n(?:(?: .*|#.*|)\r?\n){0,60}? {2}(?:before_)?script:/m },
+  lookalikes: { paths: YAML_FILE, text: /^[^\s#-](?=.*:)(?:(?!^[^\s#])[^])*?^ {2}(?:before_)?script:/m },
   parse: parseYaml,
   pathVariables: { CI_PROJECT_DIR: 'checkout' },
   externalCalls: {

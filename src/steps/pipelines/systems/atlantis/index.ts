@@ -23,7 +23,7 @@ const reader: AutomationReader = {
   paths: ATLANTIS_FILE,
   lookalikes: {
     paths: YAML_FILE,
-    text: /^repos:(?:\s|#[^\n]*\n)*[-[](?:[\s{,]|<<: \S+\s)*id:|^workflows:\s[^]{0,2000}?^[ \t]+(plan|apply):(?:[\s{]|#[^\n]*\n)*(?:steps:|<<:|\*)/m,
+    text: /^repos:(?:\s|#[^\n]*\n)*[-[](?:[\s{,]|<<: \S+\s)*id:|^workflows:\s(?:(?!^[^\s#])[^])*?^[ \t]+(plan|apply):(?:[\s{]|#[^\n]*\n)*(?:steps:|<<:|\*)/m,
   },
   parse: parseYaml,
   jobsIn: ({ documents }) => documents.flatMap(workflowsIn),

@@ -26,6 +26,8 @@ export interface SessionRequest {
   readonly files?: Replacements | undefined;
   /** Laid over the clean environment. Undefined removes a variable. */
   readonly env?: NodeJS.ProcessEnv | undefined;
+  /** Laid over `env` for `init` alone. */
+  readonly initEnv?: NodeJS.ProcessEnv | undefined;
   /** A local state is the real file and not a copy, and the engine is never killed. For sessions that write or lock. */
   readonly live?: boolean | undefined;
   /** Go on when `init` reached the backend but could not install providers or modules. */
@@ -146,7 +148,9 @@ export async function startSession(
     unknown(`${engine} ${command} failed:\n${engineMessage(ran)}`);
 
   const initialise = (): Promise<ProcessResult> =>
-    run([...initArguments(workspace), ...(request.withoutProviders ? [`-plugin-dir=${workspace.scratch}`] : [])]);
+    run([...initArguments(workspace), ...(request.withoutProviders ? [`-plugin-dir=${workspace.scratch}`] : [])], {
+      env: request.initEnv,
+    });
   let init = await initialise();
   if (!init.ok && /state\s+migration/.test(init.stderr))
     init = await withoutLocalStates(workspace.directory, initialise);

@@ -77,3 +77,9 @@ export function readingEnvironment(keys: readonly KeyProviderValues[], rest = {}
   const providers = keys.map((key) => tuned(key, CHEAPEST));
   return { ...encryptionValue(providers, rest), ...variablesOf(keys) };
 }
+
+/** The same keys at their real cost, for an `init` that may store an empty state. A cheap one would help to guess them. */
+export function initEnvironment(keys: readonly KeyProviderValues[], iterations: number | undefined): Environment {
+  const providers = keys.map((key) => tuned(key, iterations ? { iterations } : {}));
+  return encryptionValue(providers, {});
+}

@@ -244,7 +244,7 @@ export async function askStates(
   configs: readonly EncryptionConfig[],
 ): Promise<KeyEvidence> {
   const accesses = await Promise.all(
-    configs.map(async (config) => withKey(await accessTo(operation, config, new Map()), key)),
+    configs.map(async (config) => withKey(operation, await accessTo(operation, config, new Map()), key)),
   );
   return evidenceIn(accesses, byWorkspace(await probeStates(operation, accesses)), key);
 }

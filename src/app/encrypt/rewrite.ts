@@ -97,7 +97,8 @@ function withoutOtherKeys({ config: { encryption } }: StateAccess): object {
 /** Terragrunt hands a session's environment to the unit's dependencies too, whose plans may be enforced. */
 function liveRequest(access: StateAccess): SessionRequest {
   const rest = access.config.workspace.kind === 'terraform' ? withoutOtherKeys(access) : {};
-  return { ...access.request, live: true, env: readingEnvironment(access.resolvedKeys, rest) };
+  // The state has been probed, so `init` has none to create.
+  return { ...access.request, live: true, env: readingEnvironment(access.resolvedKeys, rest), initEnv: undefined };
 }
 
 /** None beside a key whose block is in the code, since that may be chained to any other. */

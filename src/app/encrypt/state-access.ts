@@ -1,11 +1,12 @@
 // What an engine needs in order to open one workspace's states.
+import { backendType } from '../../core/backends.js';
 import { textOf } from '../../core/range.js';
 import type { Replacements } from '../../engine/private-copy.js';
 import type { SessionRequest } from '../../engine/session.js';
 import type { Estate } from '../../estate/estate.js';
 import { reachableFrom } from '../../estate/module-calls.js';
 import { attributeOf, stringOf } from '../../hcl/query.js';
-import { readingEnvironment, type ProviderSettings } from '../../state/key-environment.js';
+import { initEnvironment, readingEnvironment, type ProviderSettings } from '../../state/key-environment.js';
 import type { KeySource } from '../../state/key-source.js';
 import type { Seal } from '../../state/sealed-copy.js';
 import { comesFrom, keyAddress, keysOf, recordedName, type EncryptionKey } from '../../steps/encryption/read-block.js';
@@ -34,16 +35,20 @@ export function givenSourceFor(source: KeySource | undefined, key: EncryptionKey
   return new Map(source && key ? [[key.name, source]] : []);
 }
 
+function withDependencies(estate: Estate, { workspace }: EncryptionConfig): EncryptionConfig[] {
+  const paths = reachableFrom([workspace.path], (path) => encryptionConfigAt(estate, path)?.workspace.dependsOn ?? []);
+  return [...paths].flatMap((path) => encryptionConfigAt(estate, path) ?? []);
+}
+
 /** Its own keys and, for a unit, those of all it depends on: Terragrunt reads their outputs. */
 export async function resolveKeysOf(
   estate: Estate,
   keyring: Keyring,
-  { workspace }: EncryptionConfig,
+  own: EncryptionConfig,
   sources: GivenSources,
 ): Promise<ResolvedKey[]> {
   const resolvedKeys = new Map<string, ResolvedKey>();
-  const paths = reachableFrom([workspace.path], (path) => encryptionConfigAt(estate, path)?.workspace.dependsOn ?? []);
-  for (const config of [...paths].flatMap((path) => encryptionConfigAt(estate, path) ?? [])) {
+  for (const config of withDependencies(estate, own)) {
     for (const key of config.encryption?.keys ?? []) {
       if (!resolvedKeys.has(keyAddress(key)))
         resolvedKeys.set(keyAddress(key), await keyring.resolve(key, config, sources.get(key.name)));
@@ -52,29 +57,51 @@ export async function resolveKeysOf(
   return [...resolvedKeys.values()];
 }
 
+function environmentsOf(
+  { opened: { estate }, options }: EncryptOperation,
+  config: EncryptionConfig,
+  keys: readonly ResolvedKey[],
+): Pick<SessionRequest, 'env' | 'initEnv'> {
+  const env = readingEnvironment(keys);
+  if (withDependencies(estate, config).every(({ workspace }) => backendType(workspace.backend).initOnlyReads))
+    return { env };
+  const initEnv = initEnvironment(keys, options.iterations);
+  // Terragrunt runs `init` in a unit's dependencies too, with the session's environment.
+  return config.workspace.kind === 'terraform' ? { env, initEnv } : { env: { ...env, ...initEnv } };
+}
+
 /** By default the given key stands for the one that `keyMeantBy` finds in the state block. `files` are edits that are in `estate`, but not on disk. */
 export async function accessTo(
-  { opened: { estate }, keyring, given }: EncryptOperation,
+  operation: EncryptOperation,
   config: EncryptionConfig,
   sources?: GivenSources,
   files: Replacements = new Map(),
 ): Promise<StateAccess> {
+  const {
+    opened: { estate },
+    keyring,
+    given,
+  } = operation;
   const keys = keysOf(config.encryption?.state);
   const expected = keyMeantBy(sources ? undefined : given, keys);
   const resolvedKeys = await resolveKeysOf(estate, keyring, config, sources ?? givenSourceFor(given, expected));
   const reaching = backendOnlyRequest(estate, config.workspace.path, { files, encryption: true });
-  const request = { ...reaching, env: readingEnvironment(resolvedKeys) };
+  const request = { ...reaching, ...environmentsOf(operation, config, resolvedKeys) };
   return { config, resolvedKeys, expected, request };
 }
 
 /** The same access, with this value under the key's name. */
-export function withKey(access: StateAccess, key: ResolvedKey): StateAccess {
+export function withKey(operation: EncryptOperation, access: StateAccess, key: ResolvedKey): StateAccess {
   const resolvedKeys = access.resolvedKeys.map((each) =>
     keyAddress(each) === keyAddress(key)
       ? { ...each, settings: { ...each.settings, ...key.settings }, missing: undefined }
       : each,
   );
-  return { ...access, resolvedKeys, request: { ...access.request, env: readingEnvironment(resolvedKeys) } };
+  return {
+    ...access,
+    resolvedKeys,
+    request: { ...access.request, ...environmentsOf(operation, access.config, resolvedKeys) },
+  };
 }
 
 export function accessesTo(operation: EncryptOperation, configs: readonly EncryptionConfig[]): Promise<StateAccess[]> {

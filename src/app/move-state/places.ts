@@ -71,11 +71,11 @@ export function engineProblem(place: StatePlace): string | undefined {
 export async function requestFor(place: Omit<StatePlace, 'address'>): Promise<SessionRequest> {
   const { operation, deployment, files, engine } = place;
   const { estate } = operation.opened;
-  const env = (await accessOf(place))?.request.env;
+  const { env, initEnv } = (await accessOf(place))?.request ?? {};
   // The files are cut down as tofu reads them, and a .tofu file may hide the one with Terraform's backend.
   if (engine === 'terraform' && estate.tree.entriesIn(deployment.workspace).some((name) => name.includes('.tofu')))
     return { engine, files, backendOnly: true };
-  return { ...backendOnlyRequest(estate, deployment.workspace, { files, encryption: true }), engine, env };
+  return { ...backendOnlyRequest(estate, deployment.workspace, { files, encryption: true }), engine, env, initEnv };
 }
 
 /** Absent when the backend has no such CLI workspace. */

@@ -32,6 +32,8 @@ export interface Deployment {
   readonly doubt?: Doubt | undefined;
   /** Where HCP keeps its state, once the API has been asked. It holds the values of variables. */
   readonly hcp?: HcpWorkspace | undefined;
+  /** The address that `move-state` reaches with it, while the workspace's files still name the source. */
+  readonly destination?: string | undefined;
 }
 
 const SECRET_WORDS = [

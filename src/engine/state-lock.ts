@@ -5,7 +5,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { backendType } from '../core/backends.js';
-import { DEFAULT_CLI_WORKSPACE, shownBackendConfig, type Deployment } from '../core/deployment.js';
+import { DEFAULT_CLI_WORKSPACE, shownBackendConfig } from '../core/deployment.js';
 import { shellWord } from '../core/prose.js';
 import type { Driver, RunOptions, WorkspaceCopy } from './driver.js';
 import { backendIn } from './session.js';
@@ -64,10 +64,16 @@ function describeHolder({ id, who, operation, created }: LockHolder): string {
   return `The lock's id is ${id}${who ? `; ${who} holds it${operation ? ` for ${operation}` : ''}${since ?? ''}` : ''}.`;
 }
 
-/** Commands for the user's checkout. `force-unlock` acts on whatever state the last `init` there chose. */
-function unlockCommands(deployment: Deployment, { directory, throughTerragrunt }: LockWatch, id: string): string[] {
+/** Commands for the user. `force-unlock` acts on whatever state the last `init` there chose. */
+function unlockCommands(
+  { deployment, engine }: WorkspaceCopy,
+  { directory, throughTerragrunt }: LockWatch,
+  id: string,
+): string[] {
   const { cliWorkspace, backendVariables } = deployment;
   const select = cliWorkspace === DEFAULT_CLI_WORKSPACE ? '' : `TF_WORKSPACE=${shellWord(cliWorkspace)} `;
+  if (deployment.destination !== undefined)
+    return [`${engine} init`, `${select}${engine} force-unlock ${shellWord(id)}`];
   if (throughTerragrunt) return [`${select}terragrunt force-unlock ${shellWord(id)}`];
 
   // An `init` by the other engine would choose new provider versions, so the lock file decides and stays as it is.
@@ -84,15 +90,20 @@ function unlockCommands(deployment: Deployment, { directory, throughTerragrunt }
   ];
 }
 
-function adviceOn(holder: LockHolder, deployment: Deployment, watch: LockWatch, startedAt: Date): string {
+function adviceOn(holder: LockHolder, copy: WorkspaceCopy, watch: LockWatch, startedAt: Date): string {
   // An SDK that loses the reply to its request for the lock asks again, and is then refused by its own lock.
   const isOurs = holder.who?.endsWith(`@${hostname()}`) && holder.created && holder.created >= startedAt;
-  const place = deployment.workspace === '.' ? "the estate's directory" : deployment.workspace;
+  const { workspace, destination } = copy.deployment;
+  const own = workspace === '.' ? "the estate's directory" : workspace;
+  const place =
+    destination === undefined
+      ? own
+      : `an empty directory whose main.tf has only the backend block of --to, filled in for ${destination} (the files in ${own} still name the source)`;
   return [
     describeHolder(holder),
     ...(isOurs ? ['It was taken on this machine while this command ran, so it is most likely its own.'] : []),
     `Once you are sure that its holder has ended, run this in ${place}:`,
-    ...unlockCommands(deployment, watch, holder.id),
+    ...unlockCommands(copy, watch, holder.id),
   ].join('\n');
 }
 
@@ -103,7 +114,7 @@ export function watchingLocks(driver: Driver, watch: LockWatch): Driver {
     args: readonly string[],
     options?: RunOptions,
   ): Promise<ProcessResult> => {
-    const { deployment, engine } = workspace;
+    const { engine } = workspace;
     const startedAt = new Date();
     const holdsLock = takesLock(args);
     const result = await driver.run(workspace, args, { ...options, holdsLock });
@@ -117,7 +128,7 @@ export function watchingLocks(driver: Driver, watch: LockWatch): Driver {
     const selfReleasing = backendType(afterInit ?? (stderr.includes('in Postgres') ? 'pg' : '')).selfReleasingLock;
     if (isRefused) {
       const holder = holderIn(stderr);
-      return holder ? withAdvice(selfReleasing ?? adviceOn(holder, deployment, watch, startedAt)) : result;
+      return holder ? withAdvice(selfReleasing ?? adviceOn(holder, workspace, watch, startedAt)) : result;
     }
     if (selfReleasing !== undefined) return result;
 
@@ -134,7 +145,7 @@ export function watchingLocks(driver: Driver, watch: LockWatch): Driver {
     const message = [
       `${command} ${ok ? 'did its work' : 'failed'}, and ${holder ? 'left' : 'may have left'} the state locked.`,
       holder
-        ? adviceOn(holder, deployment, watch, startedAt)
+        ? adviceOn(holder, workspace, watch, startedAt)
         : 'The backend does not say what the lock is. Run this again once it answers, to get the command that removes it.',
     ].join('\n');
     watch.onLeft(message);

@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { Hcp } from '../support/hcp.js';
 import { HttpBackend } from '../support/http-backend.js';
+import { Kubernetes } from '../support/kubernetes.js';
 import { Minio } from '../support/minio.js';
 import { describeInFull } from '../support/programs.js';
 import { Postgres } from '../support/postgres.js';
@@ -172,6 +174,22 @@ describe('move-state, from HCP', () => {
       assert.deepEqual(
         ['encrypted_data', SECRET, 'terraform_version'].map((text) => log.includes(text)),
         [true, false, false],
+      );
+    });
+
+    it('derives the key as chosen for the empty state that init stores in Kubernetes', async function () {
+      const kubernetes = await start(Kubernetes.start(this));
+      sandbox.write({ 'web/main.tf': root(hcp.cloud({ tags: ['web'] })) + holding('terraform.workspace') });
+      hcp.addWorkspace('web-a', { tags: ['web'], state: await stateHolding(sandbox, 'web-a') });
+      const key = ['--key', 'env:PASSPHRASE', '--iterations', '210000', '--yes'];
+      assertMoved(await sandbox.json([...moveTo(sandbox, kubernetes.backend('web')), ...key], { env: { PASSPHRASE } }));
+      // Nothing replaces the default workspace's state, so a cheaper one would be the place to guess the passphrase.
+      const derivations = Object.values(JSON.parse(gunzipSync(await kubernetes.get('web'))).meta).map((meta) =>
+        JSON.parse(atob(meta)),
+      );
+      assert.deepEqual(
+        derivations.map(({ iterations, hash_function: hash }) => `${iterations} ${hash}`),
+        ['210000 sha512'],
       );
     });
 
@@ -518,6 +536,27 @@ describeInFull('move-state, between ordinary backends', () => {
     assert.equal(http.get('new'), undefined);
     assertMoved(await sandbox.json([...open, '--freeze']));
   });
+
+  for (const engine of ['terraform', 'tofu']) {
+    it(`gives commands that remove a lock which ${engine} left at the destination, and then finishes`, async () => {
+      await applied(engine, 'network', http.backend('old'));
+      const command = [...moveTo(sandbox, http.backend('new')), '--yes'];
+      http.intercept = ({ method, name }) =>
+        method === 'UNLOCK' && name === 'new' && http.get('new')?.includes(SECRET) && 403;
+      const reason = reasonFor(await sandbox.json(command), 'network');
+      http.intercept = () => undefined;
+      assert.deepEqual([...http.held.keys()], ['new']);
+
+      // In network, the commands would reach the source.
+      assert.match(reason, /run this in an empty directory[^]*block of --to, filled in for http:\S+\/new/);
+      sandbox.write({ '../empty/main.tf': root(http.backend('new')) });
+      for (const line of reason.match(new RegExp(`^${engine} (init|force-unlock)\\b.*`, 'gm')))
+        await sandbox.must('sh', ['-c', line], { cwd: '../empty', input: 'yes\n' });
+      assert.deepEqual(http.locks(), []);
+      assertMoved(await sandbox.json(command));
+      await assertPlansEmpty(sandbox, engine, 'network');
+    });
+  }
 
   it('finds its own lock on S3 again after a kill, and keeps writers out', async function () {
     const minio = await start(Minio.start(this));

@@ -106,7 +106,8 @@ export class MoveRun {
   }
 
   destinationOf(planned: MovePlan, { after, address }: StateMove): StatePlace {
-    return { ...this.after(planned, { ...after, hcp: undefined }), address: nameOfAddress(address) };
+    const destination = nameOfAddress(address);
+    return { ...this.after(planned, { ...after, hcp: undefined, destination }), address: destination };
   }
 
   transfersOf(planned: MovePlan, moves = planned.moves): Transfer[] {

@@ -16,8 +16,6 @@ export const MAX_LISTED_COMMITS = 10_000;
 export const MAX_SAMPLED_COMMITS = 30;
 /** Of what git or a forge says when it fails. */
 export const LONGEST_COMPLAINT = 600;
-/** Of the start of a file, which shows what wrote it. */
-export const MAX_HEAD_LENGTH = 2000;
 export const MAX_RENAME_MILLISECONDS = 2000;
 
 export const TOO_DEEP = `Nesting is deeper than the limit of ${MAX_NESTING_DEPTH} levels`;

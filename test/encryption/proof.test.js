@@ -79,6 +79,34 @@ describe('what the lifecycle takes for proof', () => {
     );
   });
 
+  it('knows a plaintext copy whose signs come late, and says which JSON is too large to tell', async function () {
+    const padding = 'x'.repeat(5000);
+    const sorted = { check_results: [padding], ...JSON.parse(plainState('a')) };
+    const plan = { configuration: { padding }, format_version: '1.2', planned_values: {}, terraform_version: '1.5.7' };
+    const large = 'x'.repeat(16 * 2 ** 20);
+    const estate = await Lifecycle.create(this, {
+      'main.tf': 'provider "terraform" {}\n',
+      'catalogue.json': JSON.stringify({ padding, tables: [{ lineage: 'orders', outputs: [] }] }),
+      'encrypted.tfstate': JSON.stringify({ serial: 1, lineage: 'a', meta: {}, encrypted_data: large }),
+      'large.json': JSON.stringify({ large }),
+      'large.log': large + large,
+      'plan.json': JSON.stringify(plan),
+      'sorted.json': JSON.stringify(sorted),
+      'utf16.json': Buffer.from(`\uFEFF${JSON.stringify(sorted)}`, 'utf16le'),
+    });
+    const { plaintextCopies } = await estate.encrypt('status');
+    assert.deepEqual(
+      plaintextCopies.map(({ place, kind, checked }) => [place, kind, checked]),
+      [
+        ['large.json', 'backup', false],
+        ['plan.json', 'saved-plan', true],
+        ['sorted.json', 'backup', true],
+        ['utf16.json', 'backup', true],
+      ],
+    );
+    assert.match(plaintextCopies[0].detail, /over 16 MiB/);
+  });
+
   inFull('keeps the very bytes of a local state that has fields which tofu drops', async function () {
     const original = stateWith({ from_the_future: { id: 'only-in-the-original' } });
     const estate = await Lifecycle.create(this, { 'main.tf': '', 'terraform.tfstate': original });

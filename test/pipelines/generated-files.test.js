@@ -45,6 +45,29 @@ describe('a generated file', () => {
     });
   }
 
+  const licence = 'Redistribution is permitted under the conditions that follow.\n'.repeat(100);
+  const pin = 'terraform {\n  required_version = "1.5.7"\n}\n';
+  for (const [form, head] of [
+    ['lines', `${licence.replace(/^(?=.)/gm, '# ')}# DO NOT EDIT\n`],
+    ['a block', `/*\n * DO NOT EDIT\n${licence}*/\n`],
+  ]) {
+    it(`is known when its mark stands with a long licence, in ${form}`, async () => {
+      const { changed, open } = await migrated({ 'envs/dev/version.tf': head + pin }, STEPS);
+      assert.deepEqual(changed, []);
+      assert.match(open('required-version')[0].message, /says "DO NOT EDIT"/);
+    });
+  }
+
+  it('is known by the comment of a minified JSON file, and not by the values after it', async () => {
+    const changedWith = async (comment, description) => {
+      const body = { '//': comment, variable: { a: { description } }, terraform: { required_version: '1.5.7' } };
+      return (await migrated({ 'envs/dev/version.tf.json': JSON.stringify(body) }, STEPS)).changed;
+    };
+    assert.deepEqual(await changedWith('The "engine" pin. Do not edit.', 'A name'), []);
+    assert.deepEqual(await changedWith(['The pin', 'Do not edit'], 'A name'), []);
+    assert.deepEqual(await changedWith('The pin', 'Do not edit'), ['envs/dev/version.tf.json']);
+  });
+
   it("is known without a mark when Terramate's generate_file writes it", async () => {
     const { changed, open } = await migrated({
       'envs/dev/stack.tm.hcl': 'stack {}\ngenerate_file "plan.sh" {\n  content = "terraform plan"\n}\n',

@@ -2,7 +2,10 @@
 import fs from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { z } from 'zod';
 import { compareText } from '../../core/collections.js';
+import { parseJsonAs } from '../../core/json.js';
+import { MAX_FILE_BYTES } from '../../core/limits.js';
 import { count } from '../../core/prose.js';
 import { abandonedScratch } from '../../engine/runner.js';
 import { cachedDirectoriesOf } from '../../estate/terragrunt/working-directory.js';
@@ -13,6 +16,7 @@ import type { EncryptOperation } from './operation.js';
 import type { StateProbe } from './probe-states.js';
 
 const HEAD_BYTES = 4096;
+const TOO_LARGE = `Not checked: this JSON is over ${MAX_FILE_BYTES / 2 ** 20} MiB, and its start does not show whether it is a state or a plan.`;
 const NEVER_A_COPY = /\.(tf|tofu|tfvars|hcl|md|ya?ml|sh)$/;
 const NOT_ENTERED = new Set(['.terraform', '.terragrunt-cache', '.git', 'node_modules']);
 /** The journals, which hold configuration files alone. */
@@ -28,14 +32,30 @@ const KINDS: readonly (readonly [PlaintextCopy['kind'], RegExp])[] = [
   ],
 ];
 
-function kindOf(path: string): PlaintextCopy['kind'] | undefined {
+/** The same signs among the top-level keys, which a program such as `jq -S` may have put in any order. */
+function kindByKeys(json: string): PlaintextCopy['kind'] | undefined {
+  const object = parseJsonAs(z.looseObject({}), json) ?? {};
+  const has = (...keys: string[]): boolean => keys.some((key) => key in object);
+  if (has('lineage') && has('outputs', 'resources', 'modules')) return 'backup';
+  const isPlan = has('format_version') && has('terraform_version') && has('planned_values', 'values', 'variables');
+  return isPlan ? 'saved-plan' : undefined;
+}
+
+/** Windows PowerShell saves what a command prints as UTF-16. Unlike TextDecoder, this obeys a byte order mark. */
+const decode = (bytes: Uint8Array): string => legacyHookDecode(bytes, 'windows-1252');
+
+function copyAt(path: string): Pick<PlaintextCopy, 'kind' | 'checked' | 'detail'> | undefined {
   let descriptor: number | undefined;
   try {
     descriptor = fs.openSync(path, 'r');
-    const head = Buffer.alloc(HEAD_BYTES);
-    // Windows PowerShell saves what a command prints as UTF-16. Unlike TextDecoder, this obeys a byte order mark.
-    const text = legacyHookDecode(head.subarray(0, fs.readSync(descriptor, head)), 'windows-1252');
-    return KINDS.find(([, pattern]) => pattern.test(text))?.[0];
+    const bytes = Buffer.alloc(HEAD_BYTES);
+    const head = decode(bytes.subarray(0, fs.readSync(descriptor, bytes)));
+    let kind = KINDS.find(([, pattern]) => pattern.test(head))?.[0];
+    if (!kind && /^\s*\{/.test(head) && !/"encrypted_data"\s*:/.test(head)) {
+      if (fs.fstatSync(descriptor).size > MAX_FILE_BYTES) return { kind: 'backup', checked: false, detail: TOO_LARGE };
+      kind = kindByKeys(decode(fs.readFileSync(path)));
+    }
+    return kind && { kind, checked: true };
   } catch {
     return undefined;
   } finally {
@@ -94,8 +114,8 @@ export async function plaintextCopiesOf(
   }
 
   const copies = [...owners].flatMap(([file, workspace]): PlaintextCopy[] => {
-    const kind = live.has(file) ? undefined : kindOf(file);
-    return kind ? [{ workspace, kind, place: relative(root, file).split(sep).join('/'), checked: true }] : [];
+    const copy = live.has(file) ? undefined : copyAt(file);
+    return copy ? [{ workspace, place: relative(root, file).split(sep).join('/'), ...copy }] : [];
   });
   for (const { deployment, backend, result } of probes) {
     const old = backend && (await oldVersionsOf(network, backend, deployment.cliWorkspace));

@@ -1,7 +1,6 @@
 // Accounts for the mentions of Terraform that no reader and no pattern explains. No list of tools is complete, so a
 // mention counts as harmless only when it is shown to be prose, a path or a name. Any other is listed.
 import { memoize } from '../../core/collections.js';
-import { MAX_HEAD_LENGTH } from '../../core/limits.js';
 import { indentationAt, lineEnd, lineStart, nextLineStart } from '../../core/range.js';
 import { ENGINE_ARGUMENT } from '../../estate/automation/commands.js';
 import type { TextFile } from '../../tree/text-file.js';
@@ -188,6 +187,9 @@ function classify(path: string, text: string, start: number, whole: string): Omi
   const owner = key ?? parentKeyAt(text, start);
   return installs || /bin[/\\]/.test(bare[0]) || !NAMING_KEY.test(owner ?? '') ? { kind: 'program' } : undefined;
 }
+
+/** Of the start of a JSON file, which shows what wrote it. */
+const MAX_HEAD_LENGTH = 2000;
 
 /** At most one for each line. */
 export const otherMentionsIn = memoize(({ path, text }: Pick<TextFile, 'path' | 'text'>): OtherMention[] => {

@@ -2,15 +2,16 @@
 import fs from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { z } from 'zod';
 import { compareText } from '../../core/collections.js';
 import { parseJsonAs } from '../../core/json.js';
+import { lazySchema } from '../../core/lazy.js';
 import { MAX_FILE_BYTES } from '../../core/limits.js';
 import { count } from '../../core/prose.js';
 import { abandonedScratch } from '../../engine/runner.js';
 import { cachedDirectoriesOf } from '../../estate/terragrunt/working-directory.js';
 import type { PlaintextCopy } from '../../report/encryption.js';
 import { oldVersionsOf } from '../../state/object-versions.js';
+import { DISK } from '../../tree/file-system.js';
 import { OWN_DIRECTORY } from '../../tree/walk.js';
 import type { EncryptOperation } from './operation.js';
 import type { StateProbe } from './probe-states.js';
@@ -32,9 +33,11 @@ const KINDS: readonly (readonly [PlaintextCopy['kind'], RegExp])[] = [
   ],
 ];
 
+const anyObject = lazySchema((z) => z.looseObject({}));
+
 /** The same signs among the top-level keys, which a program such as `jq -S` may have put in any order. */
 function kindByKeys(json: string): PlaintextCopy['kind'] | undefined {
-  const object = parseJsonAs(z.looseObject({}), json) ?? {};
+  const object = parseJsonAs(anyObject(), json) ?? {};
   const has = (...keys: string[]): boolean => keys.some((key) => key in object);
   if (has('lineage') && has('outputs', 'resources', 'modules')) return 'backup';
   const isPlan = has('format_version') && has('terraform_version') && has('planned_values', 'values', 'variables');
@@ -44,22 +47,28 @@ function kindByKeys(json: string): PlaintextCopy['kind'] | undefined {
 /** Windows PowerShell saves what a command prints as UTF-16. Unlike TextDecoder, this obeys a byte order mark. */
 const decode = (bytes: Uint8Array): string => legacyHookDecode(bytes, 'windows-1252');
 
-function copyAt(path: string): Pick<PlaintextCopy, 'kind' | 'checked' | 'detail'> | undefined {
-  let descriptor: number | undefined;
+function headOf(path: string): string {
+  const descriptor = fs.openSync(path, 'r');
   try {
-    descriptor = fs.openSync(path, 'r');
     const bytes = Buffer.alloc(HEAD_BYTES);
-    const head = decode(bytes.subarray(0, fs.readSync(descriptor, bytes)));
+    return decode(bytes.subarray(0, fs.readSync(descriptor, bytes)));
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+function copyAt(path: string): Pick<PlaintextCopy, 'kind' | 'checked' | 'detail'> | undefined {
+  try {
+    const head = headOf(path);
     let kind = KINDS.find(([, pattern]) => pattern.test(head))?.[0];
     if (!kind && /^\s*\{/.test(head) && !/"encrypted_data"\s*:/.test(head)) {
-      if (fs.fstatSync(descriptor).size > MAX_FILE_BYTES) return { kind: 'backup', checked: false, detail: TOO_LARGE };
-      kind = kindByKeys(decode(fs.readFileSync(path)));
+      const whole = DISK.read(path, MAX_FILE_BYTES);
+      if (whole.kind !== 'found') return { kind: 'backup', checked: false, detail: TOO_LARGE };
+      kind = kindByKeys(decode(whole.value.bytes));
     }
     return kind && { kind, checked: true };
   } catch {
     return undefined;
-  } finally {
-    if (descriptor !== undefined) fs.closeSync(descriptor);
   }
 }
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pathsNamedIn } from '#src/app/verify/plan-inputs.js';
+import { pathsNamedIn } from '#src/app/verify/named-files.js';
 import { nameOfDeployment } from '#src/core/deployment.js';
 import { moduleRepository } from '../support/modules.js';
 import { describeInFull } from '../support/programs.js';

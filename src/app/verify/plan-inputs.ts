@@ -298,21 +298,6 @@ function isFixed(source: string, version: string | undefined): boolean {
   return kind === 'local' || (kind === 'registry' ? EXACT_VERSION.test(version ?? '') : FIXED_REF.test(source));
 }
 
-/** The paths that a text may name: those that lead up, and quoted absolute ones. Each ends before any computed part. */
-export function pathsNamedIn(text: string): string[] {
-  // The manifest says where the modules are.
-  const code = text.replace(/^\s*(#|\/\/).*|\bmodule\s+"[^"]*"\s*\{[^{}]*?\bsource\s*=\s*"[^"]*"/gm, '');
-  const named = code.matchAll(
-    /(?<![\w.])(\.\.(?:[/\\][^"'\n$*?{]*|(?=["'])))([$*?{]?)|"((?:~|[A-Z]:)?[/\\][^"\n$*?{]+)([$*?{]?)/g,
-  );
-  return [...named].flatMap(([, up, isOpen, absolute, isAbsoluteOpen]) => {
-    const path = (up ?? absolute ?? '').trim();
-    if (isOpen || isAbsoluteOpen) return dirname(`${path}x`);
-    // In YAML or a script, a path may end at a space.
-    return [path, path.replace(/[\s,\]}].*/, '')];
-  });
-}
-
 /** An engine installs the newest release of any provider that its own entries in the lock file do not name. */
 export function checkLocked({ engine }: Session, { providers }: Observation, lock: string): void {
   const own = engine === 'tofu' ? OPENTOFU_REGISTRY : TERRAFORM_REGISTRY;

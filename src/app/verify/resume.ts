@@ -1,6 +1,6 @@
 // Records what each proof depended on, and keeps a proof for as long as all of that is the same.
 import fs from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { resolve } from 'node:path';
 import { z } from 'zod';
 import { compareText, remember, sortedUnique } from '../../core/collections.js';
 import { DEFAULT_CLI_WORKSPACE, nameOfDeployment, stateKeyOf, type Deployment } from '../../core/deployment.js';
@@ -20,18 +20,16 @@ import type { Session } from '../../engine/session.js';
 import { isKnown } from '../../estate/backend.js';
 import { deploymentsOf } from '../../estate/deployments/discover.js';
 import { addressReadBy, stateLocationsOf } from '../../estate/deployments/graph.js';
-import { moduleHomeOf } from '../../estate/installed-modules.js';
-import { isConfigurationFile } from '../../estate/module.js';
 import { LOCK_FILE, lockFileOf } from '../../estate/workspace.js';
 import type { DeploymentResult } from '../../plan/result.js';
-import { configFiles } from '../../registry/cli-config/locations.js';
 import { noticeOnce } from '../../ui/terminal.js';
 import { backendOnlyRequest } from '../deployments/backend-only.js';
 import { deploymentResult } from '../deployments/inventory.js';
 import type { OpenedEstate } from '../open-estate.js';
 import type { Comparison } from './comparison.js';
-import { FileDigests, kindOf } from './file-digests.js';
-import { checkLocked, pathsNamedIn, PlanInputs, templateReads, Unpinned } from './plan-inputs.js';
+import { FileDigests } from './file-digests.js';
+import { NamedFiles } from './named-files.js';
+import { checkLocked, PlanInputs, Unpinned } from './plan-inputs.js';
 import { idOf, VerifyRecord, type Digests, type Proof, type ProofInputs } from './record.js';
 import type { PlanListener } from './verify-deployment.js';
 
@@ -51,11 +49,6 @@ const INCIDENTAL = new RegExp(
   'i',
 );
 const AWS_KEY = /^AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY)$/;
-
-const VERSION_FILES = [
-  ...['terraform', 'opentofu', 'terragrunt'].map((name) => `.${name}-version`),
-  ...['.tool-versions', 'mise.toml', '.mise.toml', '.tfswitchrc'],
-];
 
 /** In the order in which they are compared. */
 const CHANGES: Readonly<Record<keyof Digests, string>> = {
@@ -119,10 +112,10 @@ export class Proofs {
   private readonly root: string;
   private readonly args: PlanArguments;
   private readonly files: FileDigests;
+  private readonly namedFiles: NamedFiles;
   private readonly documents: ConstructorParameters<typeof PlanInputs>[2] = new Map();
   private readonly states = new Map<string, Promise<Fact<StateVersion>>>();
   private readonly outputs = new Map<string, Promise<Fact<string>>>();
-  private readonly named = new Map<string, readonly string[]>();
   private readonly versions = new Map<string, Promise<string | undefined>>();
   private locations: ReturnType<typeof stateLocationsOf> | undefined;
   private listed: readonly Deployment[] = [];
@@ -136,6 +129,7 @@ export class Proofs {
     this.root = opened.snapshot.root;
     this.args = parsePlanArguments(comparison.engineArguments ?? []);
     this.files = new FileDigests(this.root, record.openedAt);
+    this.namedFiles = new NamedFiles(opened, this.args, this.files);
   }
 
   /** Listing the CLI workspaces has just reached the default state, so reading it now saves a second `init`. */
@@ -248,7 +242,7 @@ export class Proofs {
         plans.map(({ seen }) => seen),
       );
       const recorded = {
-        paths: this.pathsOf(deployment, inputs),
+        paths: this.namedFiles.pathsOf(deployment, inputs),
         variables: sortedUnique(inputs.variables),
         reads: [...reads.keys()],
         laterEdits: carried !== undefined,
@@ -315,72 +309,6 @@ export class Proofs {
       environment: digest(this.environmentFor(inputs)),
       otherStates: digest(outputs, dependencies),
     };
-  }
-
-  /** Adds the files that the arguments name, those that choose the engines, and any that a string may name. */
-  private pathsOf({ workspace, varFiles, backendConfig, variables }: Deployment, inputs: PlanInputs): string[] {
-    const { estate, invocation } = this.opened;
-    const { paths, bases, texts } = inputs;
-    const given = [...varFiles, ...this.args.varFiles, ...backendConfig.filter((entry) => !entry.includes('='))];
-    const installed = join(moduleHomeOf(estate, workspace) ?? '.terraform', 'modules');
-    for (const file of [...given, installed]) paths.add(inputs.absolute(workspace, file));
-    for (const each of estate.workspaces) if (each.path === workspace) paths.add(join(this.root, lockFileOf(each)));
-    for (let above = join(this.root, workspace); above !== dirname(above); above = dirname(above))
-      for (const name of VERSION_FILES) paths.add(join(above, name));
-    for (const file of [...configFiles(invocation.env), inputs.absolute('.', '~/.terraformrc')]) {
-      if (kindOf(file) && fs.readFileSync(file, 'utf8').includes('dev_overrides'))
-        throw new Unpinned('the CLI configuration has dev_overrides');
-      if (!file.endsWith('credentials.tfrc.json')) paths.add(file);
-    }
-
-    for (const template of inputs.templates) {
-      // Where the name is computed, it is not that of the configuration beside it.
-      const isOpen = kindOf(template) === 'directory';
-      for (const file of this.files.list([template]).files)
-        if (!isOpen || !isConfigurationFile(basename(file))) this.checkTemplate(file);
-    }
-    // A var file may have any name.
-    for (const file of [...varFiles, ...this.args.varFiles].map((each) => inputs.absolute(workspace, each)))
-      if (kindOf(file) === 'file') texts.add(fs.readFileSync(file, 'utf8'));
-
-    const values = [...variables, ...this.args.variables].map((setting) => setting.replace(/^(-var=)?[^=]*=/, ''));
-    for (const value of [...values, ...[...inputs.variables].flatMap((name) => invocation.env[name] ?? [])])
-      texts.add(`"${value}"`);
-    const words = new Set([...texts].flatMap((text) => remember(this.named, text, () => pathsNamedIn(text))));
-    for (let size = -1; size < paths.size + words.size;) {
-      size = paths.size + words.size;
-      for (const word of words) {
-        const isRelative = !isAbsolute(word) && !word.startsWith('~');
-        for (const path of isRelative ? [...bases].map((base) => join(base, word)) : [inputs.absolute('.', word)]) {
-          // Most absolute paths are those of a server, a URL or a role.
-          const kind = kindOf(path);
-          if (kind === 'file' || (kind && (isRelative || path.startsWith(this.root + sep)))) paths.add(path);
-        }
-      }
-      for (const file of this.files.list(paths).files) for (const word of this.pathsNamedInData(file)) words.add(word);
-    }
-    return sortedUnique([...paths].map((path) => relative(this.root, path).replaceAll(sep, '/') || '.'));
-  }
-
-  private checkTemplate(file: string, text = fs.readFileSync(file, 'utf8')): void {
-    if (templateReads(text))
-      throw new Unpinned(`${relative(this.root, file).replaceAll(sep, '/')} reads further files`);
-  }
-
-  /** Var files and data may hold paths that the configuration passes on. */
-  private pathsNamedInData(file: string): readonly string[] {
-    if (isConfigurationFile(file.slice(dirname(file).length + 1)) || /\.(md|hcl)$/.test(file)) return [];
-    return remember(this.named, file, () => {
-      const [text, name] = [fs.readFileSync(file, 'utf8'), relative(this.root, file).replaceAll(sep, '/')];
-      this.checkTemplate(file, text);
-      if (
-        VERSION_FILES.some((each) => file.endsWith(sep + each)) &&
-        /^((terraform|opentofu|terragrunt)\W+)?(latest|min-required)/m.test(text)
-      )
-        throw new Unpinned(`${name} does not fix a version`);
-      const isData = /\.(tfvars|json|ya?ml)$/.test(file) && !name.split('/').includes('.terraform');
-      return isData ? pathsNamedIn(text) : [];
-    });
   }
 
   /** By the id of the deployment that stores it, the digest of the outputs that the plans got from each state. */
